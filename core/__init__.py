@@ -1,0 +1,1 @@
+"""Pure computation: no network, no clock, no configuration files."""

@@ -1,0 +1,79 @@
+"""What decoded events look like.
+
+A batch is an Arrow table with a column for each field that its source had, and nulls where a row has none:
+text as strings or dictionaries of strings, `time` and integers as int64, numbers as float64.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pyarrow as pa
+
+from trodden.core.arrays import Ints
+from trodden.core.times import NO_TIME
+
+
+@dataclass(frozen=True)
+class Field:
+    name: str
+    type: Literal["text", "texts", "time", "number", "integer"]
+    """A list in a "texts" field makes one event for each of its texts."""
+    synonyms: tuple[str, ...] = ()
+    """In lower case without punctuation. All are equally good, and better than any of `fallbacks`."""
+    fallbacks: tuple[str, ...] = ()
+    source: str | None = None
+    """Where the field is, in the terms of the `fields` setting, when the kind has found it already."""
+
+
+Need = tuple[tuple[str, ...], ...]
+"""Groups of fields, of which an event must have one whole: (("lat", "lon"), ("place",))."""
+
+
+@dataclass(frozen=True)
+class Origin:
+    """One file, or one batch of messages."""
+
+    name: str
+    is_file: bool
+
+
+Completer = Callable[[pa.Table, Ints], pa.Table]
+"""Takes an origin's batches in order, with the number of each row's message (0 in a file), and adds columns."""
+
+TIME = Field(
+    "time",
+    "time",
+    ("timestamp", "datetime", "tst", "ts", "eventtime", "fixtime", "gpstime", "basedatetime", "recordedat", "utc"),
+    ("t", "date", "devicetime", "createdat", "epoch", "zeit"),
+)
+LAT = Field("lat", "number", ("latitude",))
+LON = Field("lon", "number", ("longitude", "lng", "long"))
+DEVICE = Field(
+    "device",
+    "text",
+    ("deviceid", "vehicle", "vehicleid", "tracker", "trackerid", "taxiid", "mmsi", "imei", "sensor", "sensorid"),
+    ("id", "uid", "user", "userid", "tid", "unit", "unitid", "asset", "assetid", "devicename"),
+)
+SEQ = Field("seq", "integer")
+
+
+def times_of(events: pa.Table) -> Ints:
+    if "time" not in events.column_names:
+        return np.full(events.num_rows, NO_TIME)
+    column = events["time"]
+    times: Ints = (column.fill_null(NO_TIME) if column.null_count else column).to_numpy()
+    return times
+
+
+def concat_events(batches: list[pa.Table]) -> pa.Table:
+    """One table of batches that may differ in their columns and in how they hold text."""
+    if len(batches) == 1:
+        return batches[0]
+    return pa.concat_tables([_with_dictionaries(batch) for batch in batches], promote_options="permissive")
+
+
+def _with_dictionaries(events: pa.Table) -> pa.Table:
+    columns = [c.dictionary_encode() if pa.types.is_string(c.type) else c for c in events.columns]
+    return pa.Table.from_arrays(columns, events.column_names)

@@ -1,0 +1,47 @@
+"""The one order of events in a window: by owner, by time, then by value."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from trodden.core.arrays import Columns, Ints
+from trodden.core.runs import changes, take_rows
+from trodden.core.vocabulary import Names
+
+
+def order_by(owners: Ints, times: Ints) -> Ints | None:
+    """The rows by owner and then time, or None if they are in that order already."""
+    if (owners[1:] >= owners[:-1]).all() and _rise_within(owners, times):
+        return None
+    # Most input is in time order for each owner, so one stable sort is enough; on 16 bits it is a radix sort.
+    keys = owners - owners.min()
+    narrow = keys.astype(np.uint16) if keys.max() < 2**16 else keys
+    order = np.argsort(narrow, kind="stable")
+    return order if _rise_within(narrow[order], times[order]) else np.lexsort((times, narrow))
+
+
+def _rise_within(owners: Ints, times: Ints) -> bool:
+    return bool(((times[1:] >= times[:-1]) | (owners[1:] != owners[:-1])).all())
+
+
+def distinct_in_order(events: Columns, owners: Ints, names: Mapping[str, Names]) -> tuple[Columns, Ints]:
+    """Sort events and their owners, and drop repeats."""
+    if (order := order_by(owners, events["time"])) is not None:
+        events, owners = take_rows(events, order), owners[order]
+    opens = changes(owners) | changes(events["time"])
+    if opens.all():
+        return events, owners
+    tied = np.flatnonzero(~(opens & np.append(opens[1:], True)))
+    keys = [np.cumsum(opens[tied])]
+    for name in sorted(events.keys() - {"time"}):
+        values = events[name][tied]
+        if values.dtype.kind == "f":
+            keys.append(np.where(np.isnan(values), -np.inf, values))
+        elif (changes(values) & ~opens[tied]).any():
+            keys.append(np.append(names[name].ranks, -1)[values] if name in names else values)
+    by_value = np.lexsort(keys[::-1])
+    rows, keep = np.arange(owners.size), np.ones(owners.size, np.bool_)
+    rows[tied] = tied[by_value]
+    keep[tied] = np.logical_or.reduce([changes(key[by_value]) for key in keys])
+    rows = rows[keep]
+    return take_rows(events, rows), owners[rows]

@@ -1,0 +1,78 @@
+"""The settings and query options that every kind has."""
+
+import math
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Self
+from zoneinfo import ZoneInfo
+
+from trodden.core.decoding import DecodingSettings
+from trodden.core.errors import UsageError
+from trodden.core.options import Options, option
+from trodden.core.times import DAYS, HOURS, MOMENT, POSITIVE_DURATION, WINDOW, ZONE, to_datetime
+from trodden.core.values import THRESHOLD, Threshold, whole
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(DecodingSettings):
+    """What is fixed for a stream."""
+
+    window: int = option(WINDOW, "all", "How far back from the newest event to keep events.")
+    max_events: int = option(whole(1), 50_000_000, "The most events held in memory; the newest stay.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Query(Options):
+    """What may differ from one question to the next."""
+
+    since: datetime | None = option(MOMENT, None, "Use events from this time on.")
+    until: datetime | None = option(MOMENT, None, "Use events before this time.")
+    last: int | None = option(POSITIVE_DURATION, None, "Use events from this long before now, by the wall clock.")
+    hours: tuple[int, int] | None = option(HOURS, None, "Use events at these times of day; may wrap midnight.")
+    days: frozenset[int] | None = option(DAYS, None, "Use events on these days of the week.")
+    timezone: ZoneInfo | None = option(ZONE, None, "The zone of hours, days, since and until; input_timezone if unset.")
+    top: int = option(whole(0), 0, "At most this many patterns, best first; 0 is all.")
+    max_patterns: int = option(whole(1), 20_000_000, "Fail rather than search past this many patterns.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("since", "until"):
+            if (moment := getattr(self, name)) and not moment.tzinfo:
+                object.__setattr__(self, name, moment.replace(tzinfo=self.timezone or UTC))
+        if self.since and self.last:
+            raise UsageError("since and last both say where the time range starts; give one of them")
+        if self.since and self.until and self.since >= self.until:
+            raise UsageError("since must be before until")
+
+    def at(self, now: int) -> Self:
+        """This query with `last` turned into `since`."""
+        if self.last is None:
+            return self
+        since = to_datetime(now - self.last)
+        if self.until and since >= self.until:
+            raise UsageError("last starts after until, so no time is left")
+        return replace(self, last=None, since=since)
+
+    @property
+    def filters_time(self) -> bool:
+        return any((self.since, self.until, self.last, self.hours, self.days))
+
+    def check_override(self, default: Self) -> None:
+        """Refuse what a query may not change about its stream's default query."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SupportQuery(Query):
+    min_support: Threshold = option(THRESHOLD, "1%", "The least support: a count, or a share such as 2%.")
+    max_support: Threshold | None = option(THRESHOLD, None, "The greatest support: a count or a share.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        low, high = self.min_support, self.max_support
+        if high and low.is_share == high.is_share and low.amount > high.amount:
+            raise UsageError(f"max_support ({high.shown()}) is below min_support ({low.shown()})")
+
+    def support_range(self, units: int) -> tuple[int, int]:
+        """The least and greatest whole support among this many units, both included."""
+        most = math.floor(self.max_support.of(units)) if self.max_support else 2**62
+        return max(1, math.ceil(self.min_support.of(units))), most

@@ -1,0 +1,92 @@
+"""Rows in columns, grouped into runs: the events of each stretch, the visits of each trip."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trodden.core.arrays import Columns, Ints, Mask
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    columns: Columns
+    starts: Ints
+    """Run i is rows `starts[i]:starts[i + 1]`."""
+    origins: Ints
+    """For each run, the stretch that it is or comes from."""
+
+    def __len__(self) -> int:
+        return self.starts.size - 1
+
+    def __getitem__(self, column: str) -> NDArray[Any]:
+        return self.columns[column]
+
+    @property
+    def rows(self) -> int:
+        return int(self.starts[-1])
+
+    @property
+    def lengths(self) -> Ints:
+        return np.diff(self.starts)
+
+    def take(self, runs: Ints) -> Runs:
+        firsts = self.starts[runs]
+        lengths = self.starts[runs + 1] - firsts
+        return Runs(take_rows(self.columns, spans(firsts, lengths)), starts_of(lengths), self.origins[runs])
+
+    def where(self, chosen: Mask) -> Runs:
+        return self if chosen.all() else self.take(np.flatnonzero(chosen))
+
+    @staticmethod
+    def concat(parts: Sequence[Runs]) -> Runs:
+        if len(parts) == 1:
+            return parts[0]
+        starts = starts_of(np.concatenate([part.lengths for part in parts]))
+        return Runs(concat_rows([part.columns for part in parts]), starts, np.concatenate([p.origins for p in parts]))
+
+
+def starts_of(lengths: NDArray[np.integer]) -> Ints:
+    starts = np.zeros(lengths.size + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+def spans(firsts: Ints, lengths: Ints) -> Ints:
+    """`range(first, first + length)` for each pair, end to end."""
+    starts = starts_of(lengths)
+    rows = np.repeat(firsts - starts[:-1], lengths)
+    rows += np.arange(starts[-1])
+    return rows
+
+
+def changes(values: NDArray[Any]) -> Mask:
+    """Flag the first value, and each that differs from the one before."""
+    flags = np.ones(values.size, np.bool_)
+    np.not_equal(values[1:], values[:-1], out=flags[1:])
+    return flags
+
+
+def take_rows(columns: Columns, rows: Ints | Mask) -> Columns:
+    return {name: values[rows] for name, values in columns.items()}
+
+
+def absent(dtype: np.dtype[Any], count: int) -> NDArray[Any]:
+    """A column with no values: NaN for numbers, -1 for codes and whole numbers."""
+    return np.full(count, np.nan if dtype.kind == "f" else -1, dtype)
+
+
+def concat_rows(parts: Sequence[Columns]) -> Columns:
+    """Join rows. A column that some parts lack is `absent` there."""
+    if len(parts) == 1:
+        return parts[0]
+    dtypes = {name: values.dtype for part in parts for name, values in part.items()}
+    counts = [len(next(iter(part.values()), ())) for part in parts]
+    return {
+        name: np.concatenate([p[name] if name in p else absent(dtype, n) for p, n in zip(parts, counts, strict=True)])
+        for name, dtype in dtypes.items()
+    }

@@ -1,0 +1,1 @@
+"""The wiring: library, command line, configuration, service and HTTP API."""

@@ -1,0 +1,3 @@
+from trodden.daemon.cli import main
+
+main()
