@@ -1,0 +1,109 @@
+"""Events that have no id: telling equal rows apart, and giving each event an owner of its own."""
+
+from collections import defaultdict
+from zlib import crc32
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trodden.core.arrays import Columns, Ints
+from trodden.core.events import Completer
+from trodden.core.jit import inline, kernel
+from trodden.core.vocabulary import Vocabulary
+
+OWNER_BITS = 36
+"""Enough for few collisions, and few enough to sort with a row number in one word."""
+
+
+def value_owners(events: Columns) -> Ints:
+    """A number below `2**OWNER_BITS` for each event, from all its values. An `absent` value is as a missing column.
+
+    Different events may get one number, and time is among the values, so `Kind.stretch_starts` must flag every
+    such event. Their reach is 0.
+    """
+    owners: Ints = _row_hashes(events) & (2**OWNER_BITS - 1)
+    return owners
+
+
+def repeat_numberer() -> Completer:
+    """What numbers the equal rows of one file, or of each message, from 0 in `seq`. A given `seq` stays."""
+    return _Numberer()
+
+
+class _Numberer:
+    """Knows rows by a 64-bit hash. Two rows that shared one would still be two events."""
+
+    def __init__(self) -> None:
+        self._vocabularies: defaultdict[str, Vocabulary] = defaultdict(Vocabulary)
+        self._slots = np.zeros((1, 2), np.int64)
+        self._distinct = 0
+
+    def __call__(self, events: pa.Table, messages: Ints) -> pa.Table:
+        columns = {name: self._numbers(name, events[name]) for name in events.column_names if name != "seq"}
+        hashes = _row_hashes(columns | {" message": messages})
+        self._make_room(hashes.size)
+        earlier = _tally(hashes, np.ones(hashes.size, np.int64), self._slots)
+        self._distinct += int(np.count_nonzero(earlier == 0))
+        if "seq" not in events.column_names:
+            return events.append_column("seq", pa.array(earlier))
+        given = events["seq"].cast(pa.int64())
+        return events.drop_columns("seq").append_column("seq", pc.coalesce(given, pa.array(earlier)))
+
+    def _numbers(self, name: str, column: pa.ChunkedArray) -> np.ndarray:
+        values = column.combine_chunks()
+        if pa.types.is_floating(values.type):
+            return np.asarray(values.to_numpy(zero_copy_only=False) + 0.0)
+        if pa.types.is_integer(values.type):
+            return np.asarray(values.fill_null(-1))
+        return self._vocabularies[name].encode(values)
+
+    def _make_room(self, rows: int) -> None:
+        needed = (self._distinct + rows) * 3 // 2
+        if needed >= len(self._slots):
+            hashes, counts = self._slots[self._slots[:, 1] > 0].T.copy()
+            self._slots = np.zeros((2 ** needed.bit_length(), 2), np.int64)
+            _tally(hashes, counts, self._slots)
+
+
+def _row_hashes(columns: Columns) -> Ints:
+    hashes = np.zeros(len(next(iter(columns.values()))), np.int64)
+    for name, values in columns.items():
+        if values.dtype.kind == "f":
+            words = np.where(np.isnan(values), -1, values.astype(np.float64, copy=False).view(np.int64))
+        else:
+            words = values.astype(np.int64)
+        _add_hashes(words, crc32(name.encode()), hashes)
+    return hashes
+
+
+@inline
+def scrambled(word: int) -> int:
+    """The finalizer of SplitMix64: each bit of the word changes half the bits of the result."""
+    bits = np.uint64(word)
+    bits = (bits ^ bits >> np.uint64(30)) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ bits >> np.uint64(27)) * np.uint64(0x94D049BB133111EB)
+    return np.int64(bits ^ bits >> np.uint64(31))  # type: ignore[return-value]
+
+
+@kernel
+def _add_hashes(words: Ints, salt: int, hashes: Ints) -> None:
+    offset = scrambled(salt)
+    for row in range(words.size):
+        if words[row] != -1:
+            hashes[row] += scrambled(words[row] ^ offset)
+
+
+@kernel
+def _tally(hashes: Ints, amounts: Ints, slots: Ints) -> Ints:
+    """Add each amount to its hash's count in an open table of (hash, count). Returns the counts as they were."""
+    earlier = np.empty(hashes.size, np.int64)
+    last = len(slots) - 1
+    for row in range(hashes.size):
+        slot = hashes[row] & last
+        while slots[slot, 1] and slots[slot, 0] != hashes[row]:
+            slot = (slot + 1) & last
+        earlier[row] = slots[slot, 1]
+        slots[slot, 0] = hashes[row]
+        slots[slot, 1] += amounts[row]
+    return earlier
