@@ -1,0 +1,1 @@
+"""The classic sequence algorithms, for teaching and comparing. Each gives the answer of the default engine."""
