@@ -20,6 +20,9 @@ class Settings(DecodingSettings):
     window: int = option(WINDOW, "all", "How far back from the newest event to keep events.")
     max_events: int = option(whole(1), 50_000_000, "The most events held in memory; the newest stay.")
 
+    def check_for_stream(self) -> None:
+        """Refuse what `mine` can judge by its data, but a stream cannot start without."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Query(Options):

@@ -1,0 +1,112 @@
+"""A result in the envelope that every interface shares."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import pyarrow as pa
+
+from trodden.connectors.sinks import replace_file
+from trodden.core.kinds import KINDS
+from trodden.core.query import Query
+from trodden.core.result import Result
+from trodden.core.snapshot import Snapshot
+from trodden.core.times import iso
+from trodden.daemon.output import checked_format, format_by_suffix
+from trodden.daemon.output.csv_text import csv_rows
+from trodden.daemon.output.json_text import json_rows
+from trodden.daemon.output.table_text import answer_table
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Answer:
+    """Patterns stay in columns until they are asked for in some form."""
+
+    envelope: Mapping[str, Any]
+    """The JSON answer without its patterns."""
+    result: Result
+    rejected: Mapping[str, int] = field(default_factory=dict)
+    """For `mine`, the input that was not used, by reason."""
+
+    @classmethod
+    def of(cls, kind: str, query: Query, snapshot: Snapshot[Any], result: Result) -> "Answer":
+        notes = result.notes
+        if snapshot.crowded:
+            notes += (f"Only the newest {snapshot.events:,} events count: the others did not fit in max_events.",)
+        envelope = {
+            "kind": kind,
+            "query": query.shown(),
+            "window": {"from": iso(snapshot.oldest), "to": iso(snapshot.newest)},
+            "input": {"events": snapshot.events, "units": result.units},
+            "total": result.total,
+            "notes": list(notes),
+        }
+        return cls(envelope | dict(result.extra), result)
+
+    @property
+    def total(self) -> int:
+        """How many patterns there are before `top`."""
+        return self.result.total
+
+    @cached_property
+    def patterns(self) -> list[dict[str, Any]]:
+        return msgspec.json.decode(b"[%b]" % b"".join(json_rows(self.result.patterns, ",")), type=list)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**self.envelope, "patterns": self.patterns}
+
+    def to_arrow(self) -> pa.Table:
+        return self.result.patterns
+
+    def to_pandas(self) -> Any:
+        """One row a pattern, with the columns of the CSV format."""
+        return self._flat().to_pandas()
+
+    def write(self, path: str | PathLike[str], format: str | None = None) -> None:
+        """Replace a file with this answer, by default in the format that its suffix names."""
+        replace_file(Path(path), self.render(format or format_by_suffix(KINDS[self.envelope["kind"]], Path(path))))
+
+    def render(self, format: str, width: int | None = None) -> Iterator[bytes | memoryview]:
+        entry = KINDS[self.envelope["kind"]]
+        match checked_format(entry, format):
+            case "table":
+                yield answer_table(self.to_dict(), width).encode()
+            case "json":
+                yield msgspec.json.encode(self.envelope)[:-1] + b',"patterns":['
+                yield from json_rows(self.result.patterns, ",")
+                yield b"]}\n"
+            case "jsonl":
+                yield from json_rows(self.result.patterns, "\n")
+                yield b"\n" if len(self) else b""
+            case "csv":
+                yield from csv_rows(self._flat())
+            case "geojson":
+                yield b'{"type":"FeatureCollection","features":['
+                for number, feature in enumerate(entry.load().features(self.result)):
+                    yield (b"," if number else b"") + msgspec.json.encode(feature)
+                yield b"]}\n"
+            case "spmf":
+                yield from entry.load().spmf(self.result)
+
+    def _flat(self) -> pa.Table:
+        return KINDS[self.envelope["kind"]].load().flat(self.result.patterns)
+
+    def __len__(self) -> int:
+        return int(self.result.patterns.num_rows)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return iter(self.patterns)
+
+    def __getitem__(self, key: str | int | slice) -> Any:
+        """A key of the JSON answer, or a pattern by its rank."""
+        if not isinstance(key, str):
+            return self.patterns[key]
+        return self.patterns if key == "patterns" else self.envelope[key]
+
+    def __repr__(self) -> str:
+        best = Answer(self.envelope, Result(patterns=self.result.patterns.slice(0, 20), total=0, units=0))
+        return answer_table(best.to_dict())

@@ -1,0 +1,82 @@
+"""The `trodden` command. Each subcommand imports what it needs only when it runs."""
+
+import os
+import sys
+from importlib import import_module
+from typing import NoReturn, cast
+
+import click
+
+from trodden.core.errors import UsageError
+from trodden.daemon.cli.terminal import say
+
+_COMMANDS = {
+    "demo": "See it work: a broker, simulated devices and the daemon.",
+    "init": "Write a commented config.toml.",
+    "check": "Validate a config, or show what it makes of a message.",
+    "run": "Run the daemon.",
+    "query": "Ask a running daemon.",
+    "mine": "Find patterns in files.",
+    "replay": "Publish files as live devices would.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        return cast(click.Command, import_module(f"{__name__}.{cmd_name}").command)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+
+@click.group(
+    "trodden",
+    cls=_Commands,
+    context_settings={
+        "help_option_names": ["-h", "--help"],
+        "max_content_width": 120,
+        "token_normalize_func": lambda name: name.replace("_", "-"),
+    },
+)
+@click.version_option(package_name="trodden")
+def trodden() -> None:
+    """Exact, live frequent patterns: routes, click sequences and paths, co-locations and ranges."""
+
+
+def main() -> NoReturn:
+    # Nothing here multiplies matrices, and each BLAS thread would spin at import.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    status = _run()
+    for stream in (sys.stdout, sys.stderr):
+        stream.flush()
+    if status == 130:
+        os._exit(status)  # a compile or a read in another thread cannot be interrupted
+    sys.exit(status)
+
+
+def _run() -> int:
+    try:
+        return trodden.main(standalone_mode=False) or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        click.echo(error.format_message())
+        return 0
+    except click.ClickException as error:
+        say(" ".join(error.format_message().split()))
+        return error.exit_code
+    except UsageError as error:
+        say(str(error))
+        return 2
+    except click.Abort:
+        return 130
+    except OSError as error:
+        say(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+        return 1
+    except MemoryError:
+        say("out of memory; give less input, or a stricter threshold")
+        return 1

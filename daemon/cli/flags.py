@@ -1,0 +1,44 @@
+"""Declared options as command-line flags."""
+
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+from typing import Any
+
+import click
+
+from trodden.core.options import Option
+
+
+def flags_for(options: Iterable[Option], *, defaults: bool = True, hidden: bool = False) -> list[click.Parameter]:
+    return [_flag(option, defaults, hidden) for option in options]
+
+
+def _flag(option: Option, with_default: bool, hidden: bool) -> click.Option:
+    name = option.name.replace("_", "-")
+    shows_default = with_default and option.default not in (None, (), "false") and option.name != "top"
+    help = f"{option.help} [default: {option.default}]" if shows_default else option.help
+    if option.value.form == "flag":
+        return _Switch([f"--{name}"], is_flag=False, default=None, metavar="", help=help, hidden=hidden)
+    names = ["--field", "--fields", "fields"] if name == "fields" else [f"--{name}"]
+    repeated = option.value.form == "repeated"
+    return click.Option(names, metavar=option.value.label, multiple=repeated, help=help, hidden=hidden)
+
+
+class _Switch(click.Option):
+    """Takes `--name`, meaning true, or `--name=false`."""
+
+
+class OptionsCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        # Left to Click, a bare switch would swallow the file name after it.
+        switches = {param.opts[0] for param in self.params if isinstance(param, _Switch)}
+        spelled_out = [
+            f"{arg}=true" if arg.replace("_", "-") in switches and after not in ("true", "false") else arg
+            for arg, after in pairwise([*args, ""])
+        ]
+        return super().parse_args(ctx, spelled_out)
+
+
+def given(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The flags that the user gave."""
+    return {name: value for name, value in values.items() if value not in (None, ())}

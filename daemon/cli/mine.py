@@ -1,0 +1,61 @@
+"""`trodden mine KIND FILE...`"""
+
+import sys
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from trodden.core.kinds import KINDS, KindEntry, kind_named
+from trodden.daemon.cli.flags import OptionsCommand, flags_for, given
+from trodden.daemon.cli.terminal import progress_bar, say, show, table_width
+from trodden.daemon.output import TABLE_TOP, checked_format, format_by_suffix, formats_of
+
+
+class _Kinds(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(KINDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        entry = kind_named(cmd_name)
+        params = [
+            click.Argument(["files"], nargs=-1, metavar="FILE..."),
+            click.Option(["--format"], metavar="|".join(formats_of(entry)), help="[default: table]"),
+            click.Option(["--output", "-o"], type=Path, metavar="FILE", help="Write here, in the suffix's format."),
+            *flags_for(entry.query.declared().values()),
+            *flags_for(o for o in entry.settings.declared().values() if o.name != "max_events"),
+            *flags_for([entry.settings.declared()["max_events"]], defaults=False),
+        ]
+        return OptionsCommand(cmd_name, params=params, callback=partial(_mine, entry), help=entry.summary)
+
+
+command = _Kinds("mine", help="Find patterns in files, folders or standard input.", subcommand_metavar="KIND FILE...")
+
+
+def _mine(entry: KindEntry, files: tuple[str, ...], format: str | None, output: Path | None, **flags: Any) -> None:
+    if not files and sys.stdin.isatty():
+        raise click.UsageError(f"give the files to read, as in: trodden mine {entry.name} data.csv")
+    format = checked_format(entry, format) if format else format_by_suffix(entry, output) if output else "table"
+    if output and output.exists() and any(Path(file).exists() and output.samefile(file) for file in files):
+        raise click.UsageError(f"--output would overwrite the input {output}")
+
+    from trodden.daemon.compiling import on_first_compile
+    from trodden.daemon.library import MiningJob
+    from trodden.daemon.output.table_text import table_lines
+
+    job = MiningJob(entry.name, {"top": TABLE_TOP if format == "table" else 0, **given(flags)})
+    on_first_compile(say)
+    with progress_bar("Reading") as advance:
+        answer = job.run(files or ["-"], advance)
+    say(str(job.account))
+    if output:
+        answer.write(output, format)
+    else:
+        show(answer.render(format, table_width()))
+    if output or format != "table":
+        for note in answer["notes"]:
+            say(note)
+    passes = [{name: str(value) for name, value in row.items()} for row in answer.envelope.get("passes", ())]
+    for line in table_lines(passes):
+        click.echo(line, err=True)

@@ -1,0 +1,25 @@
+"""The one-time compile: telling the user of it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from numba.core import event
+
+NOTICE = "compiling the search code for this machine; this happens once and takes up to half a minute"
+
+
+def on_first_compile(announce: Callable[[str], None]) -> None:
+    """Kernels found in the disk cache raise no event."""
+
+    class FirstCompile(event.Listener):  # type: ignore[misc]
+        announced = False
+
+        def on_start(self, _: Any) -> None:
+            if not self.announced:
+                self.announced = True
+                announce(NOTICE)
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    event.register("numba:compile", FirstCompile())

@@ -1,0 +1,37 @@
+"""Answers as text. This module names the formats, and stays light enough for `--help`."""
+
+from pathlib import PurePath
+
+from trodden.core.errors import UsageError, suggest
+from trodden.core.kinds import KindEntry
+
+MEDIA_TYPES = {
+    "table": "text/plain; charset=utf-8",
+    "json": "application/json",
+    "jsonl": "application/jsonl",
+    "csv": "text/csv; charset=utf-8",
+    "geojson": "application/geo+json",
+    "spmf": "text/plain; charset=utf-8",
+}
+TABLE_TOP = 20
+SERVED_TOP = 100
+_SUFFIXES = {"txt": "table", "ndjson": "jsonl"}
+
+
+def formats_of(entry: KindEntry) -> tuple[str, ...]:
+    return ("table", "json", "jsonl", "csv", *entry.own_formats)
+
+
+def checked_format(entry: KindEntry, name: str) -> str:
+    if name.lower() not in formats_of(entry):
+        raise UsageError(f"{entry.name} have no format {name!r:.80}; {suggest(name, formats_of(entry))}")
+    return name.lower()
+
+
+def format_by_suffix(entry: KindEntry, path: PurePath) -> str:
+    suffix = path.suffix.lower().removeprefix(".")
+    name = _SUFFIXES.get(suffix, suffix)
+    if name not in formats_of(entry):
+        suffixes = ", ".join(f".{name}" for name in ("txt", *formats_of(entry)[1:]))
+        raise UsageError(f"the name {path.name!r} names no format of {entry.name}; end it in one of {suffixes}")
+    return name
