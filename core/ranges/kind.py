@@ -1,0 +1,86 @@
+"""The kind `ranges`: each reading is an event, a stretch and a unit of its own."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trodden.core.arrays import Columns, Ints, Mask
+from trodden.core.crew import Crew
+from trodden.core.events import Completer, Field, Need, Origin
+from trodden.core.kind import Kind
+from trodden.core.query import Settings
+from trodden.core.ranges.columns import COMMON_FIELDS, faults_of, interval_fields, intervals_among, with_bounds
+from trodden.core.ranges.options import RangeQuery
+from trodden.core.ranges.search import search
+from trodden.core.ranges.slots import into_slots
+from trodden.core.repeats import repeat_numberer, value_owners
+from trodden.core.result import Result
+from trodden.core.runs import Runs
+from trodden.core.snapshot import Snapshot
+from trodden.core.times import FOREVER
+
+
+class Ranges(Kind[Settings, RangeQuery]):
+    name = "ranges"
+
+    def fields(self, settings: Settings, columns: Mapping[str, object]) -> tuple[Field, ...]:
+        return (*COMMON_FIELDS, *interval_fields(columns, dict(settings.fields)))
+
+    def needs(self, settings: Settings, found: Collection[str], origin: Origin) -> tuple[Need, ...]:
+        intervals = tuple((name + first, name + second) for name, (first, second) in intervals_among(found))
+        any_interval = intervals or (("NAME_min", "NAME_max"),)
+        return (any_interval,) if settings.window == FOREVER else (any_interval, (("time",),))
+
+    def completer(self, settings: Settings, origin: Origin) -> Completer:
+        numbered = repeat_numberer()
+        return lambda events, messages: numbered(with_bounds(events), messages)
+
+    def screen(self, events: pa.Table, settings: Settings) -> Mapping[str, Mask]:
+        return faults_of(events)
+
+    def derive(self, events: pa.Table, settings: Settings) -> pa.Table:
+        return into_slots(events)
+
+    def owners(self, events: Columns) -> Ints:
+        return value_owners(events)
+
+    def reach(self, events: Columns, settings: Settings) -> int:
+        return 0
+
+    def stretch_starts(self, events: Columns, owners: Ints, settings: Settings) -> Mask:
+        return np.ones(owners.size, np.bool_)
+
+    def prepare(self, stretches: Runs, settings: Settings) -> Runs:
+        return stretches
+
+    def search(self, snapshot: Snapshot[Settings], query: RangeQuery, crew: Crew) -> Result:
+        return search(snapshot, query, crew)
+
+    def flat(self, patterns: pa.Table) -> pa.Table:
+        columns: dict[str, pa.Array] = {}
+        for heading, column in zip(patterns.column_names, patterns.columns, strict=True):
+            if pa.types.is_map(column.type):
+                columns |= _spread(column.combine_chunks(), "" if heading == "ranges" else f"_{heading}")
+            else:
+                columns[heading] = column
+        return pa.table(columns)
+
+    def sample(self) -> tuple[pa.Table, Mapping[str, object]]:
+        lows = np.arange(4.0)
+        events = pa.table({"time": np.arange(4), "a_min": lows, "a_max": lows + 2, "b_min": lows, "b_max": lows + 3})
+        return events, {}
+
+
+def _spread(ranges: pa.MapArray, suffix: str) -> dict[str, pa.Array]:
+    """Two columns for each attribute, as in the input."""
+    columns = {}
+    for name in sorted(ranges.keys.unique().to_pylist()):
+        pairs = pc.map_lookup(ranges, name, "first")
+        columns[f"{name}_min{suffix}"] = pc.list_element(pairs, 0)
+        columns[f"{name}_max{suffix}"] = pc.list_element(pairs, 1)
+    return columns
+
+
+KIND = Ranges()

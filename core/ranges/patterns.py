@@ -1,0 +1,83 @@
+"""Found patterns spelled out, put in order, and written as Arrow columns."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from trodden.core.arrays import Codes, Floats, Ints
+from trodden.core.jit import kernel
+from trodden.core.ranges.intervals import Scales, ranked, row_keys
+from trodden.core.ranges.sweep import Found
+from trodden.core.runs import starts_of
+
+
+class Patterns(NamedTuple):
+    ranges: Codes
+    """By pattern and place: the bounds at which a range starts and ends. Ascending, and then padded with (0, 0)."""
+    supports: Floats
+
+    def take(self, rows: Ints) -> "Patterns":
+        return Patterns(self.ranges.take(rows, axis=0), self.supports[rows])
+
+
+def spelled_out(found: Found, rows: Ints) -> Patterns:
+    # Nine decimals hide the last bits of a sum, so that supports that are equal compare as equal.
+    return Patterns(_ranges_of(found.links, rows), found.supports[rows].round(9))
+
+
+def best_first(patterns: Patterns) -> Ints:
+    """The order of falling support; ties go by attribute names and bounds."""
+    _, places = ranked(-patterns.supports)
+    count, width, _ = patterns.ranges.shape
+    return np.argsort(row_keys([places, *patterns.ranges.reshape(count, 2 * width).T]))
+
+
+def best(found: Found, rows: Ints, top: int) -> Patterns:
+    """The best `top` of these rows in order, or all of them for 0."""
+    if 0 < top < rows.size:
+        supports = found.supports[rows].round(9)
+        rows = rows[supports >= np.partition(supports, -top)[-top]]
+    patterns = spelled_out(found, rows)
+    return patterns.take(best_first(patterns)[: top or None])
+
+
+def columns_of(patterns: Patterns, scales: Scales, readings: int) -> dict[str, pa.Array | Floats]:
+    return {
+        "ranges": range_maps(patterns.ranges, scales),
+        "support": patterns.supports.round(6),
+        "share": (patterns.supports / readings).round(6),
+    }
+
+
+def range_maps(ranges: Codes, scales: Scales) -> pa.MapArray:
+    """For each row of padded ranges, a map from attribute to `[low, high]`."""
+    present = ranges[:, :, 1] > 0
+    pairs = ranges.reshape(-1, 2).compress(present.ravel(), axis=0)
+    names = pa.array(scales.names, pa.string()).take(scales.attribute_of.take(pairs[:, 0]))
+    values = pa.ListArray.from_arrays(
+        np.arange(0, pairs.size + 1, 2, dtype=np.int32), scales.bounds.take(pairs.ravel())
+    )
+    return pa.MapArray.from_arrays(starts_of(np.count_nonzero(present, axis=1)).astype(np.int32), names, values)
+
+
+@kernel
+def _ranges_of(links: Codes, rows: Ints) -> Codes:
+    width = 0
+    for row in rows:
+        length = 0
+        while row >= 0:
+            row, length = links[row, 0], length + 1
+        width = max(width, length)
+    ranges = np.zeros((rows.size, width, 2), np.int32)
+    for pattern, row in enumerate(rows):
+        length = 0
+        while row >= 0:
+            place = length
+            while place and ranges[pattern, place - 1, 0] > links[row, 1]:
+                for side in range(2):
+                    ranges[pattern, place, side] = ranges[pattern, place - 1, side]
+                place -= 1
+            ranges[pattern, place, 0], ranges[pattern, place, 1] = links[row, 1], links[row, 2]
+            row, length = links[row, 0], length + 1
+    return ranges
