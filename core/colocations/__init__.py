@@ -1,0 +1,1 @@
+"""Sets of features whose instances are often near each other."""

@@ -1,0 +1,50 @@
+"""Sets of sites as planes of 32-bit words."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trodden.core.arrays import Mask
+from trodden.core.jit import inline
+
+Words = NDArray[np.uint32]
+WORD = 32
+
+
+def plane_of(flags: Mask) -> Words:
+    return np.packbits(flags, bitorder="little").view(np.uint32)
+
+
+def flags_of(plane: Words) -> Mask:
+    return np.unpackbits(plane.view(np.uint8), bitorder="little").view(np.bool_)
+
+
+@inline
+def word_at(plane: Words, index: int) -> int:
+    return np.int64(plane[index])  # type: ignore[return-value]
+
+
+@inline
+def has(plane: Words, bit: int) -> bool:
+    return word_at(plane, bit >> 5) >> (bit & 31) & 1 == 1
+
+
+@inline
+def put(plane: Words, bit: int) -> None:
+    plane[bit >> 5] = word_at(plane, bit >> 5) | 1 << (bit & 31)
+
+
+@inline
+def drop(plane: Words, bit: int) -> None:
+    plane[bit >> 5] = word_at(plane, bit >> 5) & ~(1 << (bit & 31))
+
+
+@inline
+def ones(word: int) -> int:
+    word -= word >> 1 & 0x55555555
+    word = (word & 0x33333333) + (word >> 2 & 0x33333333)
+    return ((word + (word >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24 & 0xFF
+
+
+@inline
+def lowest(word: int) -> int:
+    return ones((word & -word) - 1)

@@ -1,0 +1,107 @@
+"""The neighbour graph. It is never stored: a grid for each feature gives a site's neighbours on demand."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trodden.core.arrays import Codes, Floats, Ints
+from trodden.core.colocations.bits import Words
+from trodden.core.colocations.sites import Sites, table_sizes
+from trodden.core.jit import helper, inline, kernel
+from trodden.core.runs import starts_of
+
+_PADDING = 3
+
+
+class Grid(NamedTuple):
+    """Sites by layer and bucket. Each layer's end buckets are repeated at the other end, so rows never wrap."""
+
+    places: Floats
+    cells: Codes
+    rows: Ints
+    reach_squared: float
+    within: float
+    tables: Ints
+    """Where each layer's buckets are in `starts`."""
+    starts: Words
+    """Where each bucket's sites are in `entries`."""
+    entries: Words
+
+    @staticmethod
+    def of(sites: Sites, *, by_feature: bool = True) -> Grid:
+        layers = sites.firsts if by_feature else sites.firsts[[0, -1]]
+        tables = starts_of(table_sizes(np.diff(layers)) + _PADDING)
+        starts = np.zeros(tables[-1] + 1, np.uint32)
+        entries = _sort_into_buckets(sites.cells, sites.weights, layers, tables, starts)
+        space = sites.space
+        return Grid(
+            sites.places, sites.cells, space.rows, space.reach**2, float(space.within or 0), tables, starts, entries
+        )
+
+
+@kernel
+def _sort_into_buckets(cells: Codes, weights: Codes, layers: Ints, tables: Ints, starts: Words) -> Words:
+    _visit_buckets(cells, weights, layers, tables, starts, starts[:0])
+    total = 0
+    for bucket in range(starts.size):
+        total += starts[bucket]
+        starts[bucket] = total
+    entries = np.empty(total, np.uint32)
+    if total:
+        _visit_buckets(cells, weights, layers, tables, starts, entries)
+    return entries
+
+
+@helper
+def _visit_buckets(cells: Codes, weights: Codes, layers: Ints, tables: Ints, starts: Words, entries: Words) -> None:
+    """Count each bucket's sites; or, given room for the entries, fill the buckets from their ends."""
+    for layer in range(layers.size - 1):
+        size = tables[layer + 1] - tables[layer] - _PADDING
+        for site in range(layers[layer + 1] - 1, layers[layer] - 1, -1):
+            if not weights[site]:
+                continue
+            bucket = (cells[site] + 1) & (size - 1)
+            while bucket < size + 2:
+                at = tables[layer] + bucket
+                if entries.size:
+                    starts[at] -= 1
+                    entries[starts[at]] = site
+                else:
+                    starts[at] += 1
+                bucket += size
+
+
+@inline
+def row_of(grid: Grid, layer: int, cell: int, row: int) -> tuple[int, int]:
+    """The span of `entries` for one of the rows of three cells round a cell."""
+    table = grid.tables[layer]
+    left = table + ((cell + grid.rows[row]) & (grid.tables[layer + 1] - table - _PADDING - 1))
+    return np.int64(grid.starts[left]), np.int64(grid.starts[left + 3])  # type: ignore[return-value]
+
+
+@inline
+def entry(grid: Grid, index: int) -> int:
+    return np.int64(grid.entries[np.uint64(index)])  # type: ignore[return-value]
+
+
+@inline
+def near(grid: Grid, site: int, other: int) -> bool:
+    places, a, b = grid.places, np.uint64(site), np.uint64(other)  # unsigned: no test for a negative index
+    dx, dy, dz = places[a, 0] - places[b, 0], places[a, 1] - places[b, 1], places[a, 2] - places[b, 2]
+    close: bool = (dx * dx + dy * dy + dz * dz <= grid.reach_squared) & (
+        abs(places[a, 3] - places[b, 3]) <= grid.within
+    )
+    return close
+
+
+@helper
+def gather(grid: Grid, site: int, layer: int, found: Codes, end: int) -> int:
+    """Write the site's neighbours in a layer from `found[end]` on, and return their end. Needs one spare place."""
+    for row in range(grid.rows.size):
+        first, last = row_of(grid, layer, grid.cells[site], row)
+        for index in range(first, last):
+            found[end] = other = entry(grid, index)
+            end += near(grid, site, other)
+    return end

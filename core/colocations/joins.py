@@ -1,0 +1,161 @@
+"""The join-based algorithms of Zeng, Li and Yang: a candidate's table of row instances extends its prefix's."""
+
+from __future__ import annotations
+
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import count
+from typing import Protocol
+
+import numpy as np
+
+from trodden.core.arrays import Codes, Ints, Mask
+from trodden.core.colocations.grid import Grid, gather, near
+from trodden.core.colocations.sites import Sites
+from trodden.core.crew import Crew
+from trodden.core.errors import UsageError
+from trodden.core.jit import StopFlag, kernel, stopped
+
+MAX_MEMORY_BYTES = 2**30
+MAX_DISK_BYTES = 16 * 2**30
+_PAGE_BYTES = 2**16
+_PIECE_ROWS = 2**15
+
+
+class Tables(Protocol):
+    """Numbered tables, each in pieces."""
+
+    def append(self, table: int, piece: bytes) -> None: ...
+    def pieces(self, table: int) -> Iterator[bytes]: ...
+    def drop(self, table: int) -> None: ...
+
+
+class _MemoryTables:
+    def __init__(self) -> None:
+        self._tables: dict[int, list[bytes]] = {}
+        self._bytes = 0
+
+    def append(self, table: int, piece: bytes) -> None:
+        self._bytes += len(piece)
+        if self._bytes > MAX_MEMORY_BYTES:
+            raise UsageError(
+                f"the tables of join-z passed its memory limit of {MAX_MEMORY_BYTES / 2**30:g} GB; "
+                "use algorithm join-d, which keeps them on disk, or auto, which needs none"
+            )
+        self._tables.setdefault(table, []).append(piece)
+
+    def pieces(self, table: int) -> Iterator[bytes]:
+        return iter(self._tables[table])
+
+    def drop(self, table: int) -> None:
+        self._bytes -= sum(map(len, self._tables.pop(table, ())))
+
+
+class _DatabaseTables:
+    def __init__(self, database: sqlite3.Connection) -> None:
+        self._database = database
+        database.executescript(f"""
+            PRAGMA page_size = {_PAGE_BYTES}; PRAGMA max_page_count = {MAX_DISK_BYTES // _PAGE_BYTES};
+            PRAGMA journal_mode = OFF; PRAGMA secure_delete = OFF;
+            CREATE TABLE piece (owner INTEGER, content BLOB); CREATE INDEX by_owner ON piece (owner);
+        """)
+
+    def append(self, table: int, piece: bytes) -> None:
+        self._database.execute("INSERT INTO piece VALUES (?, ?)", (table, piece))
+
+    def pieces(self, table: int) -> Iterator[bytes]:
+        return (piece for (piece,) in self._database.execute("SELECT content FROM piece WHERE owner = ?", (table,)))
+
+    def drop(self, table: int) -> None:
+        self._database.execute("DELETE FROM piece WHERE owner = ?", (table,))
+
+
+@contextmanager
+def join_tally(sites: Sites, algorithm: str) -> Iterator[JoinTally]:
+    if algorithm == "join-z":
+        yield JoinTally(sites, _MemoryTables())
+        return
+    try:
+        # SQLite deletes a database with no name as soon as it has opened it, so even a crash leaves no file.
+        with closing(sqlite3.connect("")) as database:
+            yield JoinTally(sites, _DatabaseTables(database))
+    except sqlite3.OperationalError as error:
+        raise UsageError(
+            f"join-d has no room for its tables, which may take {MAX_DISK_BYTES / 2**30:g} GB of the temporary folder "
+            f"({error}); use algorithm auto, which needs none"
+        ) from None
+
+
+class JoinTally:
+    def __init__(self, sites: Sites, tables: Tables) -> None:
+        self._sites = sites
+        self._grid = Grid.of(sites)
+        self._tables = tables
+        self._numbers = count()
+        self._below: list[int] = []
+        self._seen = np.zeros(sites.weights.size, np.bool_)
+        self._found = np.empty(np.diff(sites.firsts).max() + 1, np.int32)
+
+    def count(self, patterns: Codes, parents: Codes, needed: Ints, crew: Crew) -> tuple[Ints, Ints]:
+        counts = np.zeros(patterns.shape, np.int64)
+        tables = [next(self._numbers) for _ in patterns]
+        room = np.empty((_PIECE_ROWS + self._found.size, patterns.shape[1]), np.int32)
+        for row, (pattern, table) in enumerate(zip(patterns, tables, strict=True)):
+            for prefix in self._prefix_pieces(pattern, parents[row]):
+                self._extend(prefix, int(pattern[-1]), room, table, crew)
+            counts[row] = [self._take_seen(feature) for feature in pattern]
+            if (counts[row] < needed[pattern]).any():
+                self._tables.drop(table)
+        for table in self._below:
+            self._tables.drop(table)
+        self._below = tables
+        return np.arange(len(patterns)), counts
+
+    def _prefix_pieces(self, pattern: Codes, parents: Codes) -> Iterator[Codes]:
+        if parents.size:
+            for piece in self._tables.pieces(self._below[parents[-1]]):
+                yield np.frombuffer(piece, np.int32).reshape(-1, pattern.size - 1).copy()
+        else:
+            slots = self._slots(pattern[0])
+            yield (np.flatnonzero(self._sites.weights[slots]) + slots.start).astype(np.int32).reshape(-1, 1)
+
+    def _extend(self, prefix: Codes, feature: int, room: Codes, table: int, crew: Crew) -> None:
+        while len(prefix):
+            read, written = _join(self._grid, prefix, feature, self._found, room, self._seen, crew.flag)
+            crew.check()
+            if written:
+                self._tables.append(table, room[:written].tobytes())
+            prefix = prefix[read:]
+
+    def _take_seen(self, feature: int) -> int:
+        slots = self._slots(feature)
+        instances = int(self._sites.weights[slots].sum(where=self._seen[slots]))
+        self._seen[slots] = False
+        return instances
+
+    def _slots(self, feature: int) -> slice:
+        return slice(*self._sites.firsts[feature : feature + 2])
+
+
+@kernel
+def _join(
+    grid: Grid, prefix: Codes, feature: int, found: Codes, rows: Codes, seen: Mask, stop: StopFlag
+) -> tuple[int, int]:
+    """Extend rows by a feature until a piece is full, and flag their sites. Returns the rows read and written."""
+    size, written, neighbours = prefix.shape[1], 0, 0
+    for row in range(len(prefix)):
+        if written >= _PIECE_ROWS or stopped(stop):
+            return row, written
+        if row == 0 or prefix[row, 0] != prefix[row - 1, 0]:
+            neighbours = gather(grid, np.int64(prefix[row, 0]), feature, found, np.int64(0))  # type: ignore[arg-type]
+        for index in range(neighbours):
+            site, fits = found[index], True
+            for position in range(1, size):
+                fits = fits and near(grid, prefix[row, position], site)
+            if fits:
+                for position in range(size + 1):
+                    rows[written, position] = member = prefix[row, position] if position < size else site
+                    seen[member] = True
+                written += 1
+    return len(prefix), written

@@ -1,0 +1,102 @@
+"""What is known of each site in each pattern of one size.
+
+A pattern's block of a plane has a bit for every slot of each of its features, one feature after another.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trodden.core.arrays import Codes, Ints, Mask
+from trodden.core.colocations.bits import WORD, Words, lowest, ones, word_at
+from trodden.core.colocations.sites import Census
+from trodden.core.jit import StopFlag, helper, inline, kernel, stopped
+
+
+class Marks(NamedTuple):
+    patterns: Codes
+    """Features in rising order, and rows too."""
+    blocks: Ints
+    """For each pattern and position, the word at which its bits start."""
+    bounds: Ints
+    """The instances at possible sites: the participating ones, once no site is open."""
+    possible: Words
+    """Sites that are not known to be in no row instance."""
+    open: Words
+    """Possible sites that have no witness yet."""
+    prints: Words
+    """For each bit, a fingerprint of that site's witness. Empty unless the marks are to be kept current."""
+
+    @staticmethod
+    def none(size: int) -> Marks:
+        rows, plane = np.zeros((0, size), np.int64), np.zeros(0, np.uint32)
+        return Marks(rows.astype(np.int32), rows, rows, plane, plane, plane)
+
+
+@inline
+def inherited(census: Census, below: Marks, parents: Codes, feature: int, position: int, word: int) -> int:
+    """One word of a feature's sites that take part in every parent that has the feature.
+
+    `parents[i]` is the row in `below` of the pattern without its feature i.
+    """
+    bits = word_at(census.filled, (census.firsts[feature] >> 5) + word)
+    for dropped in range(parents.size):
+        if dropped != position:
+            bits &= word_at(below.possible, below.blocks[parents[dropped], position - (position > dropped)] + word)
+    return bits
+
+
+@inline
+def words_of(census: Census, feature: int) -> int:
+    words: int = (census.firsts[feature + 1] - census.firsts[feature]) >> 5
+    return words
+
+
+@inline
+def _weight(census: Census, feature: int, word: int, bits: int) -> int:
+    first = census.firsts[feature] + word * WORD
+    weight, heavy = ones(bits), bits & word_at(census.heavy, first >> 5)
+    while heavy:
+        weight += census.weights[first + lowest(heavy)] - 1
+        heavy &= heavy - 1
+    return weight
+
+
+@kernel
+def flag_promising(
+    census: Census, below: Marks, patterns: Codes, parents: Codes, needed: Ints, flags: Mask, stop: StopFlag
+) -> None:
+    """Flag also the patterns whose parents leave each feature the instances that it needs."""
+    for row in range(len(patterns)):
+        if stopped(stop):
+            return
+        if not flags[row]:
+            flags[row] = _is_promising(census, below, patterns[row], parents[row], needed)
+
+
+@helper
+def _is_promising(census: Census, below: Marks, pattern: Codes, parents: Codes, needed: Ints) -> bool:
+    for position, feature in enumerate(pattern):
+        missing = needed[feature]
+        for word in range(words_of(census, feature)):
+            if missing <= 0:
+                break
+            missing -= _weight(census, feature, word, inherited(census, below, parents, feature, position, word))
+        if missing > 0:
+            return False
+    return True
+
+
+@kernel
+def open_inherited(census: Census, below: Marks, marks: Marks, parents: Codes, rows: Ints) -> None:
+    """Start these patterns afresh."""
+    for row in rows:
+        for position, feature in enumerate(marks.patterns[row]):
+            block, bound = marks.blocks[row, position], 0
+            for word in range(words_of(census, feature)):
+                bits = inherited(census, below, parents[row], feature, position, word)
+                marks.possible[block + word] = marks.open[block + word] = bits
+                bound += _weight(census, feature, word, bits)
+            marks.bounds[row, position] = bound

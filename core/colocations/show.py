@@ -1,0 +1,12 @@
+"""A co-location as a row of a table for people."""
+
+from collections.abc import Mapping
+from typing import Any
+
+
+def row(pattern: Mapping[str, Any]) -> dict[str, str]:
+    cells = {"features": " + ".join(pattern["features"]), "prevalence": f"{pattern['prevalence']:.3f}"}
+    if "p_value" in pattern:
+        cells |= {"expected": f"{pattern['expected']:.3f}", "p": f"{pattern['p_value']:.3g}"}
+    shares = zip(pattern["participating"], pattern["ratios"], strict=True)
+    return cells | {"participating": ", ".join(f"{count:,} ({ratio:.0%})" for count, ratio in shares)}

@@ -1,0 +1,169 @@
+"""A standing query that keeps its counters current."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from trodden.core.arrays import Columns, Ints
+from trodden.core.colocations.advice import check_distance
+from trodden.core.colocations.answer import Source
+from trodden.core.colocations.counters import Counters, TooMuchToKeep
+from trodden.core.colocations.instances import events_in_range, instances_of, latest, where
+from trodden.core.colocations.mining import mine
+from trodden.core.colocations.options import ColocationQuery, ColocationSettings
+from trodden.core.colocations.pairs import all_pairs
+from trodden.core.colocations.scene import Scene
+from trodden.core.colocations.sites import Merged
+from trodden.core.crew import Crew
+from trodden.core.result import Result
+from trodden.core.runs import absent, concat_rows, take_rows
+from trodden.core.snapshot import Snapshot
+from trodden.core.times import to_micros
+from trodden.core.vocabulary import Names
+from trodden.core.watch import Watch
+
+if TYPE_CHECKING:
+    from trodden.core.kind import Kind
+
+_SPARE_SLOTS = 0.1
+_MOST_FEATURES = 1000  # counters are kept for every pair
+_TURNOVERS = 3  # after which sites are scattered in memory, and features that have gone have piled up
+
+
+class ColocationWatch(Watch[ColocationSettings, ColocationQuery]):
+    def __init__(
+        self, kind: Kind[ColocationSettings, ColocationQuery], query: ColocationQuery, rebuilds: bool = True
+    ) -> None:
+        """With `rebuilds`, it starts afresh whenever that is quicker."""
+        super().__init__(kind, query)
+        self._rebuilds = rebuilds
+        self._state: _State | None = None
+        self._too_many_events = np.inf
+
+    def update(
+        self,
+        snapshot: Snapshot[ColocationSettings],
+        query: ColocationQuery,
+        crew: Crew,
+        before: tuple[Snapshot[ColocationSettings], ColocationQuery] | None,
+    ) -> Result:
+        state, self._state = self._state if before else None, None
+        if snapshot.settings.distance is not None and snapshot.events < self._too_many_events:
+            source = Source(snapshot, query)
+            if state and state.follow(source, self._rebuilds, crew):
+                way = "counted"
+            else:
+                state, way = None, "rebuilt"
+                state = _State.of(source, crew)
+            if state and state.scene.instances:
+                try:
+                    result = replace(state.answer(crew), way=way)
+                except TooMuchToKeep:
+                    self._too_many_events = snapshot.events / 2
+                else:
+                    self._state = state
+                    return result
+        del state
+        return self.kind.search(snapshot, query, crew)
+
+
+class _State:
+    def __init__(self, source: Source, instances: Columns) -> None:
+        self._source = source
+        self.scene = Scene.of(instances, source.snapshot.names("feature"), source.space, _SPARE_SLOTS)
+        self._counters = Counters(self.scene.sites)
+        self._movers = _Movers(instances)
+        self._changed = 0
+
+    @staticmethod
+    def of(source: Source, crew: Crew) -> _State | None:
+        instances = instances_of(*source, crew)
+        return _State(source, instances) if instances["time"].size else None
+
+    def answer(self, crew: Crew) -> Result:
+        query = self._source.query
+        notes = check_distance(self.scene, query)
+        features = np.flatnonzero(self.scene.sites.totals >= query.min_instances)
+        if features.size > _MOST_FEATURES:
+            raise TooMuchToKeep
+        return mine(self.scene, self._counters, all_pairs(features, query), self._source, notes, crew)
+
+    def follow(self, source: Source, may_give_up: bool, crew: Crew) -> bool:
+        """Bring the counters forward, or return False if they are to be built anew."""
+        old, new = self._source, source
+        if old.query.since and new.query.since and new.query.since < old.query.since:
+            return False
+        went, came = _events_gone(old, new), events_in_range(new.snapshot.units_not_in(old.snapshot), new.query)
+        went, came = self._movers.resolve(went, came, new.snapshot.names("feature"))
+        count, size = went["time"].size + came["time"].size, self.scene.instances
+        self._changed += count
+        if may_give_up and (count > size // 5 + 10 or self._changed > 2 * _TURNOVERS * size + 1000):
+            return False
+        features = np.concatenate([self._numbers(went, old), self._numbers(came, new)])
+        amounts = np.repeat([-1, 1], [went["time"].size, came["time"].size])
+        both = concat_rows([went, came])
+        self.scene.planar += int(amounts.sum(where=~both["spherical"]))
+        self._source = new
+        try:
+            self._counters.apply(Merged.of(features, new.space.places(both), amounts), crew)
+        except TooMuchToKeep:
+            return False
+        return True
+
+    def _numbers(self, instances: Columns, source: Source) -> Ints:
+        """By name, since a code may mean another feature in another snapshot."""
+        names, numbers = source.snapshot.names("feature"), self.scene.numbers
+        codes, inverse = np.unique(instances["feature"], return_inverse=True)
+        return np.array([numbers.setdefault(names[code], len(numbers)) for code in codes.tolist()], np.int64)[inverse]
+
+
+def _events_gone(old: Source, new: Source) -> Columns:
+    """The events of the old range that have left the window, or that `since` has passed."""
+    gone = events_in_range(old.snapshot.units_not_in(new.snapshot), old.query)
+    if not new.query.since or new.query.since == old.query.since:
+        return gone
+    start, end = to_micros(old.query.since or new.query.since), to_micros(new.query.since)
+    parts = [where(gone, gone["time"] >= end)]
+    for shard in old.snapshot.shards:
+        if shard.oldest < end and shard.newest >= start:
+            passed = shard.alive & (shard.chunk.first >= start) & (shard.chunk.first < end)
+            parts.append(events_in_range(shard.units(passed), old.query))
+    return concat_rows(parts)
+
+
+class _Movers:
+    """The event that now places each instance with an id, by the id's code.
+
+    Events leave oldest first, so when that one leaves no earlier one takes its place.
+    """
+
+    def __init__(self, instances: Columns) -> None:
+        self._current = take_rows(instances, np.zeros(0, np.int64))
+        self._place(where(instances, instances["instance"] >= 0))
+
+    def resolve(self, went: Columns, came: Columns, features: Names) -> tuple[Columns, Columns]:
+        """The instances that went and came with these events."""
+        self._make_room(max(went["instance"].max(initial=-1), came["instance"].max(initial=-1)))
+        serials = self._current["serial"]
+        went = where(went, (went["instance"] < 0) | (serials[went["instance"]] == went["serial"]))
+        serials[went["instance"]] = -1
+        ids = np.unique(came["instance"])
+        challenged = take_rows(self._current, ids[serials[ids] >= 0])
+        came = latest(concat_rows([challenged, came]), features)
+        self._place(where(came, came["instance"] >= 0))
+        return concat_rows([went, challenged]), came
+
+    def _place(self, instances: Columns) -> None:
+        self._make_room(instances["instance"].max(initial=-1))
+        for name, column in self._current.items():
+            column[instances["instance"]] = instances[name]
+
+    def _make_room(self, code: int) -> None:
+        """The last row stays empty, for the code -1."""
+        if code + 1 >= self._current["serial"].size:
+            self._current = {
+                name: np.concatenate([column, absent(column.dtype, code + 2)]) for name, column in self._current.items()
+            }

@@ -1,0 +1,206 @@
+"""The witness search: one clique for each open site settles all the clique's members."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trodden.core.arrays import Codes, Ints
+from trodden.core.colocations.bits import WORD, drop, has, lowest, word_at
+from trodden.core.colocations.grid import Grid, entry, near, row_of
+from trodden.core.colocations.marks import Marks, words_of
+from trodden.core.colocations.sites import Census
+from trodden.core.crew import Part
+from trodden.core.jit import StopFlag, helper, inline, kernel, stopped
+
+
+class _Search(NamedTuple):
+    """The state of the search in one pattern, by position in it."""
+
+    features: Ints
+    shifts: Ints
+    """From a site's slot to its bit."""
+    clique: Ints
+    """The sites chosen, or -1. They stay as a first guess for the next site."""
+    choices: Codes
+    firsts: Ints
+    ends: Ints
+    """At each depth, a position can still take `choices[firsts[position]:ends[depth, position]]`."""
+    branches: Ints
+    """At each depth, the position that is being tried."""
+
+
+def settle(grid: Grid, census: Census, marks: Marks, needed: Ints, part: Part) -> None:
+    """Search until each of the part's patterns has no open site, or a feature with fewer instances than needed."""
+    size = marks.patterns.shape[1]
+    features, shifts, clique, firsts, branches = np.zeros((5, size), np.int64)
+    choices, ends = np.empty(census.weights.size + 1, np.int32), np.zeros((size + 1, size), np.int64)
+    search = _Search(features, shifts, clique, choices, firsts, ends, branches)
+    _settle_patterns(grid, census, marks, needed, search, part.number, part.of, part.stop)
+
+
+@kernel
+def _settle_patterns(
+    grid: Grid, census: Census, marks: Marks, needed: Ints, search: _Search, first: int, step: int, stop: StopFlag
+) -> None:
+    size = search.clique.size
+    for row in range(first, len(marks.patterns), step):
+        for position in range(size):
+            search.features[position] = feature = marks.patterns[row, position]
+            search.shifts[position] = marks.blocks[row, position] * WORD - census.firsts[feature]
+            search.clique[position] = -1
+        # The feature with the least to spare goes first, since it is the likeliest to end the search.
+        tightest, least = 0, np.inf
+        for position in range(size):
+            room = (marks.bounds[row, position] + 1) / max(1, needed[search.features[position]])
+            if marks.bounds[row, position] < needed[search.features[position]]:
+                room = 0.0
+            if room < least:
+                tightest, least = position, room
+        for turn in range(size):
+            if not _settle_feature(grid, census, marks, row, (tightest + turn) % size, needed, search, stop):
+                break
+
+
+@helper
+def _settle_feature(
+    grid: Grid, census: Census, marks: Marks, row: int, root: int, needed: Ints, search: _Search, stop: StopFlag
+) -> bool:
+    """Whether the feature at position `root` has the instances that it needs."""
+    feature = search.features[root]
+    block, bound, least = marks.blocks[row, root], marks.bounds[row, root], needed[feature]
+    for word in range(words_of(census, feature)):
+        while bound >= least and marks.open[block + word]:
+            if stopped(stop):
+                return False
+            search.clique[root] = site = census.firsts[feature] + word * WORD + lowest(word_at(marks.open, block + word))
+            placed = _guess(grid, marks, search, root)
+            if placed == search.clique.size or (placed > 1 and _backtrack(grid, marks, search, root, stop)):
+                _mark_members(census, marks, search)
+            else:
+                drop(marks.open, site + search.shifts[root])
+                drop(marks.possible, site + search.shifts[root])
+                bound -= census.weights[site]
+    marks.bounds[row, root] = bound
+    return bool(bound >= least)
+
+
+@inline
+def _guess(grid: Grid, marks: Marks, search: _Search, root: int) -> int:
+    """Keep what is near the root of the last clique, and add the first sites that fit. Returns the clique's size."""
+    clique, site, placed = search.clique, search.clique[root], 0
+    for position in range(clique.size):
+        if clique[position] >= 0 and near(grid, site, clique[position]):
+            placed += 1
+        else:
+            clique[position] = -1
+    for position in range(clique.size):
+        if clique[position] < 0:
+            clique[position] = _first_fit(grid, marks, search, site, position)
+            if clique[position] < 0:
+                break
+            placed += 1
+    return placed
+
+
+@inline
+def _first_fit(grid: Grid, marks: Marks, search: _Search, site: int, position: int) -> int:
+    for row in range(grid.rows.size):
+        first, last = row_of(grid, search.features[position], grid.cells[site], row)
+        for index in range(first, last):
+            other = entry(grid, index)
+            if near(grid, site, other) and has(marks.possible, other + search.shifts[position]):
+                fits = True
+                for member in search.clique:
+                    fits = fits and (member < 0 or near(grid, member, other))
+                if fits:
+                    return other
+    return -1
+
+
+@helper
+def _backtrack(grid: Grid, marks: Marks, search: _Search, root: int, stop: StopFlag) -> bool:
+    """Try every clique round the root, always branching on the position with the fewest choices."""
+    clique, ends, branches = search.clique, search.ends, search.branches
+    if not _gather_choices(grid, marks, search, root):
+        return False
+    depth = 1
+    branches[depth] = _fewest_choices(search, depth)
+    while depth and not stopped(stop):
+        position = branches[depth]
+        if ends[depth, position] == search.firsts[position]:
+            clique[position] = -1
+            depth -= 1
+            continue
+        ends[depth, position] -= 1
+        clique[position] = search.choices[ends[depth, position]]
+        if depth == clique.size - 1:
+            return True
+        if _narrow(grid, search, depth, clique[position]):
+            depth += 1
+            branches[depth] = _fewest_choices(search, depth)
+    return False
+
+
+@inline
+def _gather_choices(grid: Grid, marks: Marks, search: _Search, root: int) -> bool:
+    site, end = search.clique[root], 0
+    for position in range(search.clique.size):
+        if position != root:
+            search.clique[position] = -1
+            search.firsts[position] = end
+            for row in range(grid.rows.size):
+                first, last = row_of(grid, search.features[position], grid.cells[site], row)
+                for index in range(first, last):
+                    search.choices[end] = other = entry(grid, index)
+                    end += near(grid, site, other) & has(marks.possible, other + search.shifts[position])
+            if end == search.firsts[position]:
+                return False
+            search.ends[1, position] = end
+    return True
+
+
+@inline
+def _fewest_choices(search: _Search, depth: int) -> int:
+    best, fewest = 0, 2**62
+    for position in range(search.clique.size):
+        count = search.ends[depth, position] - search.firsts[position]
+        if search.clique[position] < 0 and count < fewest:
+            best, fewest = position, count
+    return best
+
+
+@inline
+def _narrow(grid: Grid, search: _Search, depth: int, site: int) -> bool:
+    """Move the choices near a site to the front of their lists, for the next depth. False if a list gets empty."""
+    choices = search.choices
+    for position in range(search.clique.size):
+        if search.clique[position] < 0:
+            end = search.firsts[position]
+            for index in range(end, search.ends[depth, position]):
+                other = choices[index]
+                choices[index], choices[end] = choices[end], other
+                end += near(grid, site, other)
+            if end == search.firsts[position]:
+                return False
+            search.ends[depth + 1, position] = end
+    return True
+
+
+@inline
+def _mark_members(census: Census, marks: Marks, search: _Search) -> None:
+    clique, fingerprint = search.clique, 0
+    if marks.prints.size:
+        for position in range(clique.size):
+            fingerprint |= print_of(clique[position] - census.firsts[search.features[position]], position, clique.size)
+    for position in range(clique.size):
+        bit = clique[position] + search.shifts[position]
+        if marks.prints.size and has(marks.open, bit):
+            marks.prints[bit] = fingerprint
+        drop(marks.open, bit)
+
+
+@inline
+def print_of(number: int, position: int, size: int) -> int:
+    """A member's field of its witness's fingerprint: the low bits of its number among its feature's slots."""
+    width = WORD // size
+    return (number & (1 << width) - 1) << position * width
