@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from trodden.core.arrays import Columns, Ints, Mask
+from trodden.core.arrays import Codes, Columns, Ints, Mask
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +70,12 @@ def changes(values: NDArray[Any]) -> Mask:
     flags = np.ones(values.size, np.bool_)
     np.not_equal(values[1:], values[:-1], out=flags[1:])
     return flags
+
+
+def numbered(values: Ints) -> tuple[Codes, Ints]:
+    """A number for each value, from 0 in the order of first appearance, and the value of each number."""
+    encoded = pa.array(values).dictionary_encode()
+    return np.array(encoded.indices.to_numpy()), encoded.dictionary.to_numpy()
 
 
 def take_rows(columns: Columns, rows: Ints | Mask) -> Columns:

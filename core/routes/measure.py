@@ -1,0 +1,146 @@
+"""What all the passes along a route say about it: devices, times and the line on the map."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from trodden.core.arrays import Codes, Floats, Ints
+from trodden.core.crew import Crew
+from trodden.core.jit import StopFlag, helper, kernel, stopped
+from trodden.core.routes.found import Routes
+from trodden.core.routes.median import quantile
+from trodden.core.routes.tree import Tree
+from trodden.core.runs import Runs, starts_of
+from trodden.core.times import SECOND
+
+WHOLE_QUANTILES = {"min": 0.0, "p10": 0.1, "median": 0.5, "p90": 0.9, "max": 1.0}
+_ROUTES_AT_ONCE = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Passes:
+    tree: Tree
+    ends: Codes
+    trips: Runs
+    visits: Ints
+    """The row in the trips of each step of the walks."""
+    crew: Crew
+
+    def devices(self, routes: Routes) -> Ints:
+        counts, device = np.zeros(routes.size, np.int64), self.trips["device"]
+        last_route = np.full(device.max(initial=0) + 1, -1)
+        _count_devices(self.tree, self.ends, routes, self.visits, device, last_route, counts, self.crew.flag)
+        self.crew.check()
+        return counts
+
+    def seconds(self, routes: Routes) -> tuple[Floats, Floats]:
+        """The WHOLE_QUANTILES of each route, and the least, median and greatest of each leg."""
+        whole, legs = np.empty((routes.size, len(WHOLE_QUANTILES))), np.empty((routes.length.sum() - routes.size, 3))
+        shares = np.array(list(WHOLE_QUANTILES.values()))
+        _time(self.tree, self.ends, routes, self.visits, self.trips["time"], shares, whole, legs, self.crew.flag)
+        self.crew.check()
+        return (whole / SECOND).round(3), (legs / SECOND).round(3)
+
+    def lines(self, routes: Routes) -> tuple[Floats, Floats]:
+        """The median point of entry into each place, and each route's km; NaN for given places."""
+        points = np.full((3, routes.length.sum()), np.nan)
+        for axis, medians in zip("xyz", points, strict=True):
+            if axis in self.trips.columns:
+                _median_at_places(self.tree, self.ends, routes, self.visits, self.trips[axis], medians, self.crew.flag)
+        self.crew.check()
+        firsts = starts_of(routes.length)[:-1]
+        steps = np.linalg.norm(points - np.roll(points, 1, axis=1), axis=0)
+        steps[firsts] = points[0, firsts] * 0
+        return points.T, (np.add.reduceat(steps, firsts) / 1000).round(3)
+
+    def km(self, routes: Routes) -> Floats:
+        """In slices, since the lines of all candidates at once may not fit in memory."""
+        slices = [
+            routes.take(slice(start, start + _ROUTES_AT_ONCE)) for start in range(0, routes.size, _ROUTES_AT_ONCE)
+        ]
+        return np.concatenate([[], *self.crew.map(lambda some: self.lines(some)[1], slices)])
+
+
+@helper
+def _last_steps(tree: Tree, ends: Codes, steps: Ints) -> Ints:
+    """Where in the walks each pass ends."""
+    count = 0
+    for node in ends:
+        for trip in range(tree.first_trip[node], tree.end_trip[node]):
+            steps[count] = tree.trip_start[trip] + tree.depth[node]
+            count += 1
+    return steps[:count]
+
+
+@kernel
+def _count_devices(
+    tree: Tree, ends: Codes, routes: Routes, visits: Ints, device: Codes, last_route: Ints, counts: Ints, stop: StopFlag
+) -> None:
+    steps = np.empty(visits.size, np.int64)
+    for route in range(counts.size):
+        if stopped(stop):
+            return
+        for step in _last_steps(tree, ends[routes.start[route] : routes.end[route]], steps):
+            counts[route] += last_route[device[visits[step]]] != route
+            last_route[device[visits[step]]] = route
+
+
+@helper
+def _durations(lasts: Ints, earlier: int, later: int, visits: Ints, times: Ints, scratch: Floats) -> Floats:
+    """Each pass's time between two places, counted back from its last."""
+    for at, last in enumerate(lasts):
+        scratch[at] = times[visits[last - later]] - times[visits[last - earlier]]
+    return scratch[: lasts.size]
+
+
+@kernel
+def _time(
+    tree: Tree,
+    ends: Codes,
+    routes: Routes,
+    visits: Ints,
+    times: Ints,
+    shares: Floats,
+    whole: Floats,
+    legs: Floats,
+    stop: StopFlag,
+) -> None:
+    steps, scratch = np.empty(visits.size, np.int64), np.empty(visits.size)
+    legs_end = 0
+    for route in range(len(whole)):
+        if stopped(stop):
+            return
+        nodes, count = ends[routes.start[route] : routes.end[route]], routes.length[route] - 1
+        lasts = _last_steps(tree, nodes, steps)
+        durations = _durations(lasts, count, 0, visits, times, scratch)
+        for column, share in enumerate(shares):
+            whole[route, column] = quantile(durations, share)
+        legs_end += count
+        for back in range(count):
+            durations = _durations(lasts, back + 1, back, visits, times, scratch)
+            least, greatest = np.inf, 0.0
+            if back == 0:
+                for node in nodes:
+                    least, greatest = min(least, tree.least_time[node]), max(greatest, tree.greatest_time[node])
+            else:  # these edges also carry trips that leave the route before its end
+                for duration in durations:
+                    least, greatest = min(least, duration), max(greatest, duration)
+            leg = legs_end - 1 - back
+            legs[leg, 0], legs[leg, 1], legs[leg, 2] = least, quantile(durations, 0.5), greatest
+
+
+@kernel
+def _median_at_places(
+    tree: Tree, ends: Codes, routes: Routes, visits: Ints, values: Floats, medians: Floats, stop: StopFlag
+) -> None:
+    steps, scratch = np.empty(visits.size, np.int64), np.empty(visits.size)
+    filled = 0
+    for route in range(routes.length.size):
+        if stopped(stop):
+            return
+        lasts = _last_steps(tree, ends[routes.start[route] : routes.end[route]], steps)
+        for back in range(routes.length[route] - 1, -1, -1):
+            for at, last in enumerate(lasts):
+                scratch[at] = values[visits[last - back]]
+            medians[filled] = quantile(scratch[: lasts.size], 0.5)
+            filled += 1

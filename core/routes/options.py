@@ -1,0 +1,69 @@
+"""The options of routes."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from trodden.core.errors import UsageError
+from trodden.core.options import Value, option
+from trodden.core.query import Settings, SupportQuery
+from trodden.core.routes.shapes import Shapes, read_areas, read_shapes
+from trodden.core.times import DURATION, POSITIVE_DURATION
+from trodden.core.values import METRES, TEXT, THRESHOLD, WORDS, Threshold, choice, quantity, whole
+
+_LONGEST_FILL = 300_000  # metres at resolution 9: about a thousand cells between two points
+_SPEED = quantity("KM/H", {"km/h": 1, "kmh": 1, "m/s": 3.6, "mph": 1.609344, "kn": 1.852})
+
+
+@dataclass(frozen=True, kw_only=True)
+class RouteSettings(Settings):
+    resolution: int = option(whole(2, 15), 9, "The H3 resolution of places: 9 is about 350 m across, 8 about 900 m.")
+    zones: Shapes | None = option(
+        Value("FILE", read_areas, form="geojson"), None, "A GeoJSON file of named polygons to use instead of cells."
+    )
+    labels: Shapes | None = option(
+        Value("FILE", read_shapes, form="geojson"), None, "A GeoJSON file of named points or areas, to name routes by."
+    )
+    max_accuracy: float = option(METRES, 200, "Reject a point whose accuracy is worse than this.")
+    max_speed: float = option(_SPEED, 300, "A faster step between two points is a jump.")
+    trip_gap: int = option(POSITIVE_DURATION, "30m", "A longer silence ends a trip.")
+    stay: int = option(DURATION, "10m", "This long within stay_radius ends a trip; 0 never does.")
+    stay_radius: float = option(METRES, 150, "How far a device may wander in a stay.")
+    fill: float | None = option(METRES, None, "Fill in cells between points up to this far apart; 3km at resolution 9.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.fill and self.fill > (most := self.scaled(_LONGEST_FILL)):
+            raise UsageError(f"fill can be at most {most:,.0f} m at resolution {self.resolution}")
+
+    def scaled(self, metres: float) -> float:
+        """A distance chosen for resolution 9, in proportion to this resolution's cells."""
+        return metres * float(7 ** ((9 - self.resolution) / 2))
+
+
+@dataclass(frozen=True, kw_only=True)
+class RouteQuery(SupportQuery):
+    min_support: Threshold = option(THRESHOLD, 3, "The fewest trips: a count, or a share such as 2%.")
+    select: str = option(choice("distinct", "all", "closed", "maximal"), "distinct", "Which frequent routes to list.")
+    rare_places: str = option(choice("skip", "break"), "skip", "Whether routes pass over a rare place or stop at it.")
+    min_visits: int = option(whole(1), 1, "A place with fewer visits is rare.")
+    min_devices: int = option(whole(1), 1, "Hide routes that fewer devices share; never below the stream's value.")
+    device: tuple[str, ...] = option(WORDS, (), "Use only these devices: ids or globs such as bus-*.")
+    min_length: int = option(whole(1), 2, "The fewest places in a route; 1 lists frequent places too.")
+    max_length: int | None = option(whole(1), None, "The most places in a route.")
+    min_km: float | None = option(quantity("KM", {"km": 1, "m": 0.001}, zero=True), None, "The least length.")
+    starts_with: str | None = option(TEXT, None, "Only routes that start here: a place, a label or lat,lon.")
+    contains: str | None = option(TEXT, None, "Only routes that pass here: a place, a label or lat,lon.")
+    ends_with: str | None = option(TEXT, None, "Only routes that end here: a place, a label or lat,lon.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.max_length and self.max_length < self.min_length:
+            raise UsageError(f"max_length ({self.max_length}) is below min_length ({self.min_length})")
+
+    def check_override(self, default: Self) -> None:
+        if self.min_devices < default.min_devices:
+            raise UsageError(f"min_devices cannot go below this stream's {default.min_devices}")
+
+
+SETTINGS = RouteSettings
+QUERY = RouteQuery
