@@ -1,11 +1,17 @@
 """What comes of reading input: events, and an account of the rest."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import pyarrow as pa
+
+from trodden.core.events import concat_events
+
+SAMPLES_PER_REASON = 5
+SAMPLE_LENGTH = 200
+NO_EVENTS = pa.Table.from_arrays([], [])
 
 
 class Message(NamedTuple):
@@ -29,7 +35,7 @@ class Rejection:
 @dataclass(frozen=True, eq=False)
 class Decoded:
     events: pa.Table
-    """Completed and screened; see `core.events`."""
+    """Completed and screened; see `core.events`. With no rows, it may have no columns."""
     rejected: Counter[str] = field(default_factory=Counter)
     samples: list[Rejection] = field(default_factory=list)
     """The first few rejections for each reason."""
@@ -37,3 +43,57 @@ class Decoded:
     """What was left out on purpose, such as a status message or a request for a style sheet."""
     defaults: Mapping[str, object] = field(default_factory=dict)
     """Query defaults that the format implies, where the kind has the option."""
+    notes: tuple[str, ...] = ()
+    """Sentences for the user, such as which file was passed over."""
+
+
+class Tally:
+    """The account of one batch, as it is being decoded."""
+
+    def __init__(self) -> None:
+        self.rejected: Counter[str] = Counter()
+        self.samples: list[Rejection] = []
+        self.ignored: Counter[str] = Counter()
+
+    def reject(self, reason: str, source: str, detail: str, text: str | bytes = "") -> None:
+        if self.rejected[reason] < SAMPLES_PER_REASON:
+            start = text[:SAMPLE_LENGTH]
+            shown = start if isinstance(start, str) else start.decode(errors="replace")
+            self.samples.append(Rejection(reason, source, detail, shown.rstrip("\r\n")))
+        self.rejected[reason] += 1
+
+    def ignore(self, reason: str, count: int = 1) -> None:
+        if count:
+            self.ignored[reason] += count
+
+    def add(self, other: "Tally | Decoded") -> None:
+        self.samples = _first_few([*self.samples, *other.samples])
+        self.rejected.update(other.rejected)
+        self.ignored.update(other.ignored)
+
+    def decoded(
+        self, events: pa.Table = NO_EVENTS, defaults: Mapping[str, object] = {}, notes: Iterable[str] = ()
+    ) -> Decoded:
+        return Decoded(events, self.rejected, self.samples, self.ignored, defaults, tuple(dict.fromkeys(notes)))
+
+
+def _first_few(samples: list[Rejection]) -> list[Rejection]:
+    seen: Counter[str] = Counter()
+    kept = []
+    for sample in samples:
+        seen[sample.reason] += 1
+        if seen[sample.reason] <= SAMPLES_PER_REASON:
+            kept.append(sample)
+    return kept
+
+
+def merged(parts: Sequence[Decoded]) -> Decoded:
+    if len(parts) == 1:
+        return parts[0]
+    tally = Tally()
+    for part in parts:
+        tally.add(part)
+    tables = [part.events for part in parts if part.events.num_rows]
+    defaults = {name: value for part in parts for name, value in part.defaults.items()}
+    notes = (note for part in parts for note in part.notes)
+    return tally.decoded(concat_events(tables) if tables else NO_EVENTS, defaults, notes)

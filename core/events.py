@@ -25,6 +25,8 @@ class Field:
     fallbacks: tuple[str, ...] = ()
     source: str | None = None
     """Where the field is, in the terms of the `fields` setting, when the kind has found it already."""
+    lenient: bool = False
+    """Whether a bad value counts as an empty one, where it would otherwise cost the row."""
 
 
 Need = tuple[tuple[str, ...], ...]
@@ -56,6 +58,7 @@ DEVICE = Field(
     ("deviceid", "vehicle", "vehicleid", "tracker", "trackerid", "taxiid", "mmsi", "imei", "sensor", "sensorid"),
     ("id", "uid", "user", "userid", "tid", "unit", "unitid", "asset", "assetid", "devicename"),
 )
+ACCURACY = Field("accuracy", "number", ("gpsaccuracy", "horizontalaccuracy", "hacc"), ("acc",), lenient=True)
 SEQ = Field("seq", "integer")
 
 

@@ -1,0 +1,131 @@
+"""Between Python values, NumPy and Arrow."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import date, time
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from trodden.core.arrays import Ints, Mask
+
+Bytes = NDArray[np.uint8]
+Read = tuple[pa.Array, Mask | None]
+
+DAMAGED = "\ufffd"
+"""Stands for bytes that are not text, and for an object or a list where one value belongs."""
+EMPTY_WORDS = frozenset((b"", b"-", b"--", b"na", b"n/a", b"#n/a", b"nan", b"nat", b"null", b"none", b"\\n"))
+"""What spreadsheets and databases write for a missing number or time."""
+
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
+_LONGEST_LAYOUT = 80
+
+
+def array_of(values: list[Any], wanted: str) -> pa.Array:
+    """Python values as an array that loses nothing that a field of the wanted type needs."""
+    types = set(map(type, values)) - {type(None)}
+    with suppress(pa.ArrowInvalid, OverflowError, UnicodeEncodeError):
+        if types <= {str}:
+            return pa.array(values, pa.string())
+        if types == {int}:
+            return pa.array(values, pa.int64())
+        if types == {float} or (types == {int, float} and wanted == "number"):
+            return pa.array(values, pa.float64())
+    if wanted == "texts" and list in types:
+        lists = [value if type(value) is list else [value] for value in values]
+        return pa.array([list(map(text_of, texts)) for texts in lists], pa.list_(pa.string()))
+    return pa.array(list(map(text_of, values)), pa.string())
+
+
+def text_of(value: object) -> str | None:
+    if isinstance(value, str):
+        return value if value.isascii() else value.encode(errors="surrogatepass").decode(errors="replace")
+    if value is None or value != value:
+        return None
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**63:
+        return str(int(value))
+    if isinstance(value, date | time):
+        return value.isoformat()
+    if isinstance(value, bytes):
+        return value.decode(errors="replace")
+    return DAMAGED if isinstance(value, dict | list) else str(value)
+
+
+def as_strings(cells: pa.Array) -> pa.Array:
+    if pa.types.is_dictionary(cells.type):
+        return as_strings(cells.dictionary).take(cells.indices)
+    if cells.type in (pa.string(), pa.large_string(), pa.string_view(), pa.null()) or pa.types.is_integer(cells.type):
+        return cells.cast(pa.string())
+    return pa.array(list(map(text_of, cells.to_pylist())), pa.string())
+
+
+def flags(booleans: pa.Array) -> Mask:
+    """As NumPy flags, with a null as false."""
+    known = booleans.fill_null(False) if booleans.null_count else booleans
+    mask: Mask = known.to_numpy(zero_copy_only=False)
+    return mask
+
+
+def only(values: NDArray[Any], valid: Mask) -> pa.Array:
+    return pa.array(values) if valid.all() else pa.array(values, mask=~valid)
+
+
+def any_of(bad: Mask) -> Mask | None:
+    return bad if bad.any() else None
+
+
+def whole(column: pa.ChunkedArray) -> pa.Array:
+    return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+
+
+def coded(codes: NDArray[Any], texts: pa.Array) -> pa.Array:
+    return pa.DictionaryArray.from_arrays(pa.array(codes.astype(np.int32, copy=False)), texts, safe=False)
+
+
+def content(texts: pa.Array) -> bytes:
+    """The bytes of all the strings, one after another."""
+    _, offsets, data = texts.buffers()
+    ends = np.frombuffer(offsets, np.int32, len(texts) + 1, texts.offset * 4)
+    return bytes(memoryview(data)[ends[0] : ends[-1]])
+
+
+def strings(data: bytes | Bytes, offsets: NDArray[Any]) -> pa.Array:
+    buffers = [None, pa.py_buffer(offsets.astype(np.int32, copy=False)), pa.py_buffer(data)]
+    return pa.Array.from_buffers(pa.string(), offsets.size - 1, buffers)
+
+
+def row_strings(letters: Bytes) -> pa.Array:
+    return strings(np.ascontiguousarray(letters), np.arange(len(letters) + 1) * letters.shape[1])
+
+
+class Layouts:
+    """Texts grouped by their layout: the text in lower case, with each digit as 0.
+
+    A column has few layouts, so a regular expression can look at each, and NumPy does the work for each row.
+    """
+
+    def __init__(self, texts: pa.Array) -> None:
+        self._texts = pc.utf8_trim_whitespace(texts.fill_null("") if texts.null_count else texts)
+        offsets = np.frombuffer(self._texts.buffers()[1], np.int32, len(texts) + 1)
+        encoded = strings(content(self._texts).translate(_DIGITS_TO_ZERO).lower(), offsets).dictionary_encode()
+        self._layouts: list[bytes] = encoded.dictionary.cast(pa.binary()).to_pylist()
+        self._codes = encoded.indices.to_numpy()
+        self.filled: Mask = np.array([layout not in EMPTY_WORDS for layout in self._layouts], np.bool_)[self._codes]
+
+    def __iter__(self) -> Iterator[tuple[bytes, Ints]]:
+        """Each layout that might be a number or a time, with its rows."""
+        order = np.argsort(self._codes.astype(np.min_scalar_type(len(self._layouts))), kind="stable")
+        starts = [0, *np.bincount(self._codes).cumsum().tolist()]
+        for code, layout in enumerate(self._layouts):
+            if b"0" in layout and len(layout) <= _LONGEST_LAYOUT:
+                yield layout, order[starts[code] : starts[code + 1]]
+
+    def letters(self, rows: Ints) -> Bytes:
+        """The bytes of rows that share a layout, as a matrix."""
+        texts = self._texts if rows.size == len(self._texts) else self._texts.take(rows)
+        return np.frombuffer(content(texts), np.uint8).reshape(rows.size, -1)

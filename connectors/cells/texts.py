@@ -1,0 +1,38 @@
+"""Ids, items and other texts."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trodden.connectors.cells.arrays import DAMAGED, Read, any_of, as_strings, content, flags, only
+from trodden.connectors.limits import MAX_TEXT_BYTES
+from trodden.core.arrays import Mask
+
+
+def read_texts(cells: pa.Array) -> Read:
+    """A dictionary of the trimmed texts. The work is done once for each distinct one."""
+    if not pa.types.is_dictionary(cells.type):
+        cells = (cells if pa.types.is_floating(cells.type) else as_strings(cells)).dictionary_encode()
+    texts = as_strings(cells.dictionary)
+    trimmed = pc.utf8_trim_whitespace(texts)
+    bad, usable = _judge(trimmed)
+    if usable.all() and trimmed.equals(cells.dictionary) and cells.type.index_type == pa.int32():
+        return cells, None
+    distinct = trimmed.take(only(np.arange(len(texts)), usable)).dictionary_encode()
+    values = pa.DictionaryArray.from_arrays(distinct.indices.take(cells.indices), distinct.dictionary)
+    return values, any_of(flags(pa.array(bad).take(cells.indices)))
+
+
+def _judge(texts: pa.Array) -> tuple[Mask, Mask]:
+    lengths = pc.binary_length(texts).to_numpy(zero_copy_only=False)
+    bad = lengths > MAX_TEXT_BYTES
+    if len(texts) and DAMAGED.encode() in content(texts):
+        bad |= flags(pc.match_substring(texts, DAMAGED))
+    return bad, (lengths > 0) & ~bad
+
+
+def filled_strings(cells: pa.Array) -> pa.Array:
+    """Trimmed strings, with nulls for the empty ones."""
+    texts = pc.utf8_trim_whitespace(as_strings(cells))
+    filled = pc.binary_length(texts).to_numpy(zero_copy_only=False) > 0
+    return texts if filled.all() else texts.take(only(np.arange(len(texts)), filled))

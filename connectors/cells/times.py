@@ -1,0 +1,202 @@
+"""Times, from timestamps, Unix times and text, as microseconds in UTC."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from trodden.connectors.cells.arrays import Bytes, Layouts, Read, any_of, as_strings, flags, only, row_strings
+from trodden.connectors.cells.dates import Written, days_since_epoch, match_layout
+from trodden.connectors.cells.spelling import Spelling, Undecided
+from trodden.core.arrays import Ints
+from trodden.core.times import DAY, MINUTE, NO_TIME, SECOND, to_datetime, to_micros
+
+_EARLIEST = to_micros(datetime(2, 1, 1, tzinfo=UTC))
+_END = to_micros(datetime(9999, 1, 1, tzinfo=UTC))
+_UNITS = ("s", "ms", "us", "ns")
+_UNIT_STARTS = np.array([1e11, 1e14, 1e17])
+_MICROS_PER_UNIT = np.array([SECOND, 1000, 1, 1])
+_EXCEL_EPOCH = 25569
+"""1 January 1970, as a spreadsheet counts days."""
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(?P<zone>Z|[+-]\d\d(?::?\d\d)?)?)?")
+_NUMBER = re.compile(rb"-?0+(?P<fraction>[.,]0*)?(?P<exponent>e\+?0+)?")
+
+
+def _pattern(spelling: Spelling) -> str | None:
+    given = spelling.settings.time_format
+    return given if given and "%" in given else None
+
+
+def iso_type(sample: str, spelling: Spelling) -> pa.DataType | None:
+    """The type as which Arrow itself can read times like this one, if it can."""
+    match = None if _pattern(spelling) else _ISO.fullmatch(sample)
+    return match and pa.timestamp("us", "UTC" if match["zone"] else None)
+
+
+def read_times(cells: pa.Array, spelling: Spelling) -> Read:
+    if pa.types.is_date(cells.type):
+        cells = cells.cast(pa.timestamp("ms"))
+    is_number = pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
+    if not pa.types.is_timestamp(cells.type) and (_pattern(spelling) or not is_number):
+        cells = _typed(as_strings(cells), spelling)
+    if cells.type == pa.string():
+        layouts = Layouts(cells)
+        micros, filled = _from_layouts(cells, layouts, spelling), layouts.filled
+    else:
+        filled = ~flags(cells.is_null(nan_is_null=True))
+        micros = np.full(len(cells), NO_TIME)
+        if filled.all():
+            micros = _from_typed(cells, spelling)
+        elif filled.any():
+            micros[filled] = _from_typed(cells.filter(filled), spelling)
+    valid = (micros >= _EARLIEST) & (micros < _END)
+    return only(micros, valid), any_of(filled & ~valid)
+
+
+def _typed(texts: pa.Array, spelling: Spelling) -> pa.Array:
+    """The texts as timestamps or integers, if all are plainly so."""
+    sample = (texts[0].as_py() or "") if len(texts) else ""
+    with suppress(pa.ArrowInvalid):
+        if timestamp := iso_type(sample, spelling):
+            return texts.cast(timestamp)
+        if sample.isdigit() and not _pattern(spelling) and flags(pc.ascii_is_decimal(texts)).all():
+            return texts.cast(pa.int64())
+    return texts
+
+
+def _from_typed(cells: pa.Array, spelling: Spelling) -> Ints:
+    if not pa.types.is_timestamp(cells.type):
+        return _from_numbers(cells.to_numpy(), spelling)
+    micros: Ints = cells.view(pa.int64()).to_numpy()
+    if cells.type.unit != "us":
+        micros = _scaled(micros, np.array(_UNITS.index(cells.type.unit)))
+    return micros if cells.type.tz else _from_local(micros, spelling.settings.input_timezone)
+
+
+def _from_numbers(numbers: NDArray[Any], spelling: Spelling) -> Ints:
+    unit, zone = spelling.settings.time_format, spelling.settings.input_timezone
+    sizes = np.abs(numbers.astype(np.float64))
+    if unit == "excel":  # its days are floats, and exact to about a millisecond
+        return _from_local(_scaled(np.rint((np.minimum(sizes, 1e9) - _EXCEL_EPOCH) * (DAY / 1000)), np.array(1)), zone)
+    if unit in _UNITS:
+        return _scaled(numbers, np.array(_UNITS.index(unit)))
+    if spelling.learns and not spelling.plain_times:
+        _refuse_dates(sizes, spelling)
+    micros = _scaled(numbers, np.searchsorted(_UNIT_STARTS, sizes, "right"))
+    # As milliseconds, 20260514080000 would be in the 27th century.
+    if (compact := (sizes >= 1.9e13) & (sizes < 2.2e13)).any():
+        digits = np.frombuffer(numbers[compact].astype(np.int64).astype("S14"), np.uint8).reshape(-1, 14)
+        layout = match_layout(b"0" * 14, "%Y%m%d%H%M%S")
+        assert layout
+        written = Written(layout, digits)
+        micros[compact] = _from_local(written.micros(written.month(), written.number("day")), zone)
+    return micros
+
+
+def _refuse_dates(sizes: NDArray[np.float64], spelling: Spelling) -> None:
+    """Numbers that all look like dates would otherwise be read as moments of 1970."""
+    least, most, meaning = sizes.min(), sizes.max(), None
+    if 30_000 < least <= most < 60_000 and (np.abs(sizes - sizes.round(3)) > 1e-9).any():
+        meaning = "a spreadsheet's day number; set time_format to excel"
+    elif 19_000_101 <= least <= most < 21_000_000:
+        whole = sizes.astype(np.int64)
+        if days_since_epoch(whole // 10_000, whole // 100 % 100, whole % 100)[1].all():
+            meaning = "a date; set time_format to %Y%m%d"
+    if meaning:
+        raise Undecided(0, f"the time {sizes[0]:.12g} may be {meaning}, or to s for seconds")
+    spelling.plain_times = True
+
+
+def _scaled(numbers: NDArray[Any], units: NDArray[np.intp]) -> Ints:
+    factors = _MICROS_PER_UNIT[units]
+    fits = np.abs(numbers.astype(np.float64)) < np.where(units == 3, 2.0**63, 2.0**62 / factors)
+    numbers = np.where(fits, numbers, 0)
+    whole = numbers.astype(np.int64)
+    micros = whole * factors
+    if numbers.dtype.kind == "f":
+        micros += np.rint((numbers - whole) * factors).astype(np.int64)
+    if (units == 3).any():
+        micros = np.where(units == 3, micros // 1000, micros)
+    return np.where(fits, micros, NO_TIME)
+
+
+def _from_local(micros: Ints, zone: ZoneInfo) -> Ints:
+    """An hour that the clocks repeat is read as its first pass."""
+    if zone.key == "UTC":
+        return micros
+    quarters = pa.array(micros.clip(_EARLIEST, _END) // (15 * MINUTE)).dictionary_encode()
+    starts = (to_datetime(quarter * 15 * MINUTE).replace(tzinfo=zone) for quarter in quarters.dictionary.to_pylist())
+    offsets = np.array([(start.utcoffset() or timedelta()).total_seconds() for start in starts], np.int64)
+    local: Ints = micros - offsets[quarters.indices.to_numpy()] * SECOND
+    return local
+
+
+def _from_layouts(texts: pa.Array, layouts: Layouts, spelling: Spelling) -> Ints:
+    micros = np.full(len(texts), NO_TIME)
+    pattern, dates = _pattern(spelling), []
+    for layout, rows in sorted(layouts, key=lambda pair: b"." not in pair[0]):
+        if not pattern and _NUMBER.fullmatch(layout):
+            micros[rows] = _from_numbers(_numbers(layouts.letters(rows), layout), spelling)
+        elif match := match_layout(layout, pattern):
+            dates.append((Written(match, layouts.letters(rows)), rows))
+    if spelling.learns:
+        spelling.date_orders.update(order for written, _ in dates for order in _orders_shown(written))
+    for written, rows in dates:
+        if "first" in written.words:
+            month, day, unsure = _month_and_day(written, spelling)
+            if spelling.learns and unsure.any():
+                row = int(rows[unsure.argmax()])
+                raise Undecided(row, f"{texts[row].as_py()!r} may have the day or the month first; {_SETTLE}")
+            found = np.where(unsure, NO_TIME, written.micros(month, day))
+        else:
+            found = written.micros(written.month(), written.number("day"))
+        micros[rows] = found if written.has_zone else _from_local(found, spelling.settings.input_timezone)
+    return micros
+
+
+_SETTLE = "set time_format to dmy or mdy"
+
+
+def _numbers(letters: Bytes, layout: bytes) -> NDArray[Any]:
+    texts = row_strings(np.where(letters == ord(","), np.uint8(ord(".")), letters))
+    if layout.lstrip(b"-").isdigit():
+        numbers = texts.cast(pa.float64()).to_numpy()
+        fits = np.abs(numbers) < 2.0**63
+        return np.asarray(pc.if_else(fits, texts, str(2**63 - 1)).cast(pa.int64()))
+    return np.asarray(texts.cast(pa.float64()))
+
+
+def _orders_shown(written: Written) -> list[str]:
+    if "first" not in written.words:
+        return []
+    first, other = written.number("first"), written.number("other")
+    shown = {"dmy": (first > 12) & (first <= 31) & (other <= 12), "mdy": (other > 12) & (other <= 31) & (first <= 12)}
+    return [
+        order for order, rows in shown.items() if rows.any() and (order == "mdy" or not _may_lead_with_year(written))
+    ]
+
+
+def _may_lead_with_year(written: Written) -> bool:
+    """As 14/05/26 may."""
+    return len(written.words["year"]) == 2 and written.words["divider"] != b"."
+
+
+def _month_and_day(written: Written, spelling: Spelling) -> tuple[Ints, Ints, NDArray[np.bool_]]:
+    """With flags for the dates that can be read in two ways."""
+    first, other = written.number("first"), written.number("other")
+    given = spelling.settings.time_format
+    orders = {given} if given in ("dmy", "mdy") else spelling.date_orders
+    if not orders and written.words["divider"] == b".":
+        orders = {"dmy"}
+    if len(orders) == 1:
+        month, day = (other, first) if "dmy" in orders else (first, other)
+        return month, day, np.zeros(first.size, np.bool_)
+    month, day = np.minimum(first, other), np.maximum(first, other)
+    unsure = (other <= 12) & ((first <= 12) & (first != other) | _may_lead_with_year(written))
+    return month, day, unsure & (month >= 1) & (day <= 31)

@@ -1,0 +1,292 @@
+"""From rows of any format to events."""
+
+import dataclasses
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trodden.connectors.cells.arrays import DAMAGED, Read, any_of, flags, text_of, whole
+from trodden.connectors.cells.numbers import read_integers, read_numbers, survey
+from trodden.connectors.cells.spelling import Spelling, Undecided
+from trodden.connectors.cells.texts import read_texts
+from trodden.connectors.cells.times import read_times
+from trodden.connectors.decoded import SAMPLES_PER_REASON, Decoded, Tally, merged
+from trodden.connectors.expressions import Cells, Constant
+from trodden.connectors.limits import MAX_TEXT_BYTES
+from trodden.connectors.plans import NotData, Plan, Planner
+from trodden.core.arrays import Ints, Mask
+from trodden.core.errors import UsageError
+from trodden.core.events import Field, Need, concat_events
+
+Locate = Callable[[int], tuple[str, str | bytes]]
+"""Gives a row's source, such as file:line, and its text."""
+
+
+class Part(NamedTuple):
+    """The rows of a batch that share a plan."""
+
+    plan: Plan
+    cells: Cells
+    rows: Ints
+
+
+@dataclasses.dataclass(frozen=True)
+class Batch:
+    parts: list[Part]
+    locate: Locate
+    tally: Tally = dataclasses.field(default_factory=Tally)
+    """What the format has already left out."""
+    messages: Ints | None = None
+    """The number of each row's message."""
+    retained: Mask | None = None
+    defaults: Mapping[str, object] = dataclasses.field(default_factory=dict)
+
+
+def table_part(plan: Plan, table: pa.Table) -> list[Part]:
+    cells = Cells(table.num_rows, lambda name: whole(table[name]))
+    return [Part(plan, cells, np.arange(table.num_rows))] if table.num_rows else []
+
+
+class _Sieve:
+    """Drops rows, each for the first reason that applies to it."""
+
+    def __init__(self, rows: Ints, locate: Locate, tally: Tally) -> None:
+        self.rows = rows
+        self._locate = locate
+        self._tally = tally
+        self._dropped: Mask | None = None
+
+    def _drop(self, chosen: Mask) -> Ints:
+        if not chosen.any():
+            return self.rows[:0]
+        fresh = chosen if self._dropped is None else chosen & ~self._dropped
+        self._dropped = chosen if self._dropped is None else chosen | self._dropped
+        return np.flatnonzero(fresh)
+
+    def ignore(self, reason: str, chosen: Mask) -> None:
+        self._tally.ignore(reason, self._drop(chosen).size)
+
+    def reject(self, reason: str, chosen: Mask, detail: Callable[[int], str]) -> None:
+        if (dropped := self._drop(chosen)).size:
+            for at in dropped[:SAMPLES_PER_REASON].tolist():
+                source, text = self._locate(int(self.rows[at]))
+                self._tally.reject(reason, source, detail(at), text)
+            self._tally.rejected[reason] += max(0, dropped.size - SAMPLES_PER_REASON)
+
+    def sift(self, events: pa.Table) -> tuple[pa.Table, Ints]:
+        if self._dropped is None:
+            return events, self.rows
+        return events.filter(~self._dropped), self.rows[~self._dropped]
+
+
+class Decoder:
+    """Decodes the batches of one origin, in order."""
+
+    def __init__(self, planner: Planner, *, learns: bool = True) -> None:
+        """Unless it `learns`, no row is evidence for how another is spelled."""
+        self.planner = planner
+        self.spelling = Spelling(planner.settings, learns)
+        self._complete = planner.kind.completer(planner.settings, planner.origin)
+        self._found: set[str] = set()
+        self._has_events = False
+
+    def decode_all(self, batches: Iterable[Batch], now: int = 0) -> Iterator[Decoded]:
+        """Decode a file. Batches wait for the evidence that settles their spelling, and for a first usable plan."""
+        waiting: deque[Batch] = deque()
+        unusable: list[Decoded] = []
+        problem: UsageError | None = None
+        for batch in batches:
+            problem = problem or next((part.plan.problem for part in batch.parts if part.plan.problem), None)
+            waiting.append(batch)
+            for decoded in self._settled(waiting, now):
+                unusable.append(decoded)
+                if self._found or not problem:
+                    yield merged(unusable)
+                    unusable = []
+        for batch in waiting:
+            yield self.decode(batch, now)
+        if problem and any(decoded.rejected["missing_field"] for decoded in unusable):
+            raise problem
+        yield from unusable
+
+    def _settled(self, waiting: deque[Batch], now: int) -> Iterator[Decoded]:
+        try:
+            if len(waiting) > 1:
+                self._convert_all(waiting[-1], Tally(), now)
+            while waiting:
+                yield self.decode(waiting[0], now)
+                waiting.popleft()
+        except _Unsettled:
+            pass
+
+    def decode(self, batch: Batch, now: int = 0) -> Decoded:
+        tally = Tally()
+        tally.add(batch.tally)
+        converted = self._convert_all(batch, tally, now)
+        if not converted:
+            return tally.decoded(defaults=batch.defaults)
+        events, rows = converted[0] if len(converted) == 1 else _interleaved(converted)
+        notes = [] if self._has_events else self._first_look(batch, events)
+        self._has_events = True
+        if self._complete:
+            events = self._complete(events, np.zeros_like(rows) if batch.messages is None else batch.messages[rows])
+        return tally.decoded(self._screened(events, _Sieve(rows, batch.locate, tally)), batch.defaults, notes)
+
+    def _first_look(self, batch: Batch, events: pa.Table) -> list[str]:
+        if not self.planner.origin.is_file:
+            return []
+        if (swapped := _swapped(events)).sum() > max(2, swapped.size / 2):
+            raise UsageError(f"{_SWAPPED} (a latitude is {events['lat'][swapped.argmax()]}); map each with --field")
+        sources = (source for part in batch.parts for field, source in part.plan.sources if field.name == "device")
+        is_unasked = not self.planner.implied and "device" not in dict(self.planner.settings.fields)
+        if is_unasked and any(isinstance(source, Constant) for source in sources):
+            return ["A file with no device column is taken as one device; --field device=COLUMN names a column."]
+        return []
+
+    def _screened(self, events: pa.Table, sieve: _Sieve) -> pa.Table:
+        for reason, chosen in self.planner.kind.screen(events, self.planner.settings).items():
+            sieve.reject(reason, chosen, lambda at: _screen_detail(reason, events.slice(at, 1)))  # noqa: B023
+        return sieve.sift(events)[0]
+
+    def _convert_all(self, batch: Batch, tally: Tally, now: int) -> list[tuple[pa.Table, Ints]]:
+        usable = (part.plan for part in batch.parts if not part.plan.problem)
+        self._found.update(field.name for plan in usable for field, _ in plan.sources)
+        converted = []
+        for part in batch.parts:
+            try:
+                events, rows = self._convert(part, batch, tally, now)
+            except Undecided as doubt:
+                raise _Unsettled(f"{batch.locate(int(part.rows[doubt.row]))[0]}: {doubt}") from None
+            if events.num_rows:
+                converted.append((events, rows))
+        return converted
+
+    def _convert(self, part: Part, batch: Batch, tally: Tally, now: int) -> tuple[pa.Table, Ints]:
+        plan, sieve = part.plan, _Sieve(part.rows, batch.locate, tally)
+        for condition in plan.skips:
+            sieve.ignore("skipped", condition.holds(part.cells))
+        if plan.problem:
+            reason = "missing_field" if isinstance(plan.problem, NotData) else "unclear_field"
+            if batch.retained is not None and all(field.name != "time" for field, _ in plan.sources):
+                sieve.ignore("retained", batch.retained[part.rows])
+            sieve.reject(reason, np.ones(part.rows.size, np.bool_), lambda _: str(plan.problem))
+            return pa.table({}), part.rows[:0]
+        columns, items = self._read_fields(part, sieve)
+        if batch.retained is not None:
+            sieve.ignore("retained", batch.retained[part.rows] & _lacking(columns, "time", part.rows.size))
+        if self.planner.stamps_time:
+            columns["time"] = columns.get("time", pa.nulls(part.rows.size, pa.int64())).fill_null(now)
+        # In a file, a row that lacks what the others have is incomplete.
+        for need in self.planner.needs(self._found) if self.planner.origin.is_file else plan.needs:
+            _require(need, columns, sieve)
+        if items:
+            return _one_row_an_item(*sieve.sift(pa.table(columns)), *items)
+        return sieve.sift(pa.Table.from_arrays(list(columns.values()), list(columns)))
+
+    def _read_fields(self, part: Part, sieve: _Sieve) -> tuple[dict[str, pa.Array], tuple[str] | None]:
+        given = [(field, source.values(part.cells, field.type)) for field, source in part.plan.sources]
+        for field, cells in given:
+            if field.type == "number":
+                survey(cells, self.spelling)
+        columns, items = {}, None
+        for field, cells in given:
+            if field.type == "texts" and (pa.types.is_list(cells.type) or pa.types.is_large_list(cells.type)):
+                (columns[field.name], bad), items = _read_lists(cells), (field.name,)
+            else:
+                columns[field.name], bad = self._read(field, cells)
+            if bad is not None and not field.lenient:
+                sieve.reject(_REASONS[field.type], bad, lambda at: _bad_detail(field, cells[at]))  # noqa: B023
+        return columns, items
+
+    def _read(self, field: Field, cells: pa.Array) -> Read:
+        if field.type == "time":
+            return read_times(cells, self.spelling)
+        if field.type == "number":
+            return read_numbers(cells, self.spelling, degrees=field.name in ("lat", "lon"))
+        return read_integers(cells) if field.type == "integer" else read_texts(cells)
+
+
+class _Unsettled(UsageError):
+    pass
+
+
+_REASONS = {
+    "text": "bad_text",
+    "texts": "bad_text",
+    "time": "bad_time",
+    "number": "bad_number",
+    "integer": "bad_number",
+}
+_SWAPPED = "latitude and longitude seem to be swapped"
+
+
+def _lacking(columns: Mapping[str, pa.Array], name: str, size: int) -> Mask:
+    return flags(columns[name].is_null()) if name in columns else np.ones(size, np.bool_)
+
+
+def _require(need: Need, columns: Mapping[str, pa.Array], sieve: _Sieve) -> None:
+    if any(all(name in columns and not columns[name].null_count for name in group) for group in need):
+        return
+    groups = [group for group in need if all(name in columns for name in group)] or need
+    lacking = {name: _lacking(columns, name, sieve.rows.size) for group in groups for name in group}
+    unmet = reduce(np.logical_and, (reduce(np.logical_or, map(lacking.__getitem__, group)) for group in groups))
+    sieve.reject("missing_field", unmet, lambda at: f"there is no value for {_first_few(lacking, at)}")
+
+
+def _first_few(lacking: Mapping[str, Mask], at: int) -> str:
+    return " or ".join([name for name, empty in lacking.items() if empty[at]][:4])
+
+
+def _read_lists(cells: pa.Array) -> Read:
+    """Lists of texts without their empty ones; a list that has none left is null."""
+    texts, bad = read_texts(cells.flatten())
+    owners = pc.list_parent_indices(cells).to_numpy()
+    counts = np.bincount(owners[flags(texts.is_valid())], minlength=len(cells))
+    offsets = np.concatenate([[0], counts.cumsum()]).astype(np.int32)
+    lists = pa.ListArray.from_arrays(offsets, texts.drop_null(), mask=pa.array(counts == 0))
+    return lists, None if bad is None else any_of(np.bincount(owners[bad], minlength=len(cells)) > 0)
+
+
+def _one_row_an_item(events: pa.Table, rows: Ints, name: str) -> tuple[pa.Table, Ints]:
+    lists = whole(events[name])
+    owners = pc.list_parent_indices(lists).to_numpy()
+    return events.drop_columns(name).take(owners).append_column(name, lists.flatten()), rows[owners]
+
+
+def _interleaved(converted: list[tuple[pa.Table, Ints]]) -> tuple[pa.Table, Ints]:
+    rows = np.concatenate([rows for _, rows in converted])
+    order = np.argsort(rows, kind="stable")
+    return concat_events([events for events, _ in converted]).take(order), rows[order]
+
+
+def _swapped(events: pa.Table) -> Mask:
+    if not {"lat", "lon"} <= set(events.column_names):
+        return np.zeros(1, np.bool_)
+    lat, lon = np.abs(events["lat"].to_numpy()), np.abs(events["lon"].to_numpy())
+    swapped: Mask = (lat > 90) & (lat <= 180) & (lon <= 90)
+    return swapped
+
+
+def _screen_detail(reason: str, event: pa.Table) -> str:
+    numbers = [(name, value) for name, value in event.to_pylist()[0].items() if isinstance(value, float)]
+    shown = ", ".join(f"{name} {value:.10g}" for name, value in numbers[:12])
+    return (_SWAPPED if _swapped(event).any() else reason.replace("_", " ")) + (f" ({shown})" if shown else "")
+
+
+def _bad_detail(field: Field, cell: pa.Scalar) -> str:
+    value = cell.value if pa.types.is_timestamp(cell.type) else cell.as_py()
+    text = text_of(value) or ""
+    if text == DAMAGED:
+        return f"{field.name} is an object, a list or damaged text, where one value belongs"
+    if field.type == "time":
+        return f"time {text[:60]!r} is not one clear time in the years 2 to 9998; time_format can say how it is written"
+    if field.type in ("number", "integer"):
+        return f"{field.name} {text[:60]!r} is not a {'finite' if field.type == 'number' else 'whole'} number"
+    if DAMAGED in text:
+        return f"{field.name} {text[:60]!r} is not UTF-8; set encoding, for instance to cp1252"
+    return f"{field.name} is longer than {MAX_TEXT_BYTES:,} bytes"

@@ -1,0 +1,264 @@
+"""The small language of `fields` and `skip_if`: where in a row or message a value is."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from functools import lru_cache, reduce
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trodden.connectors.cells.arrays import array_of, as_strings, coded, flags
+from trodden.connectors.cells.numbers import read_numbers
+from trodden.connectors.cells.spelling import Spelling
+from trodden.connectors.cells.texts import filled_strings
+from trodden.core.arrays import Mask
+from trodden.core.decoding import DecodingSettings
+from trodden.core.errors import UsageError
+
+TOPIC = "@topic"
+_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_PLAIN = Spelling(DecodingSettings())
+
+
+class Cells(NamedTuple):
+    """Some rows, which give a column when asked."""
+
+    size: int
+    column: Callable[[str], pa.Array | list[Any]]
+
+
+class Expression(Protocol):
+    def values(self, cells: Cells, wanted: str) -> pa.Array:
+        """One value for each row, for a field of the wanted type."""
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    path: str = ""
+
+    def values(self, cells: Cells, wanted: str) -> pa.Array:
+        values = cells.column(self.name)
+        if not self.path:
+            return array_of(values, wanted) if isinstance(values, list) else values
+        values = values if isinstance(values, list) else values.to_pylist()
+        if self.name == TOPIC:
+            values = [topic.split("/") if isinstance(topic, str) else None for topic in values]
+        return array_of([dig(value, self.path) for value in values], wanted)
+
+
+def dig(value: Any, path: str) -> Any:
+    """What is at a dotted path in objects, lists and texts such as "52.5,13.4"; None if nothing is."""
+    if type(value) is dict and path in value:
+        return value[path]
+    for head, rest, index in _splits(path):
+        if type(value) is dict:
+            if rest and head in value and (found := dig(value[head], rest)) is not None:
+                return found
+        elif index is not None and isinstance(value, list | str):
+            items = value if isinstance(value, list) else value.strip("[]() ").split(",")
+            if -len(items) <= index < len(items):
+                return dig(items[index], rest) if rest else items[index]
+    return None
+
+
+@lru_cache(1024)
+def _splits(path: str) -> list[tuple[str, str, int | None]]:
+    """Each way to cut a path in two, since a key may itself have dots; with the first part as an index."""
+    heads = [path[:at] for at, letter in enumerate(path + ".") if letter == "."]
+    return [(head, path[len(head) + 1 :], int(head) if re.fullmatch(r"-?\d{1,9}", head) else None) for head in heads]
+
+
+@dataclass(frozen=True)
+class Constant:
+    text: str | None
+
+    def values(self, cells: Cells, wanted: str) -> pa.Array:
+        if self.text is None:
+            return pa.nulls(cells.size, pa.string())
+        return coded(np.zeros(cells.size, np.int32), array_of([self.text], "text"))
+
+
+NOTHING = Constant(None)
+
+
+def _strings(expression: Expression, cells: Cells) -> pa.Array:
+    return filled_strings(expression.values(cells, "text"))
+
+
+@dataclass(frozen=True)
+class Template:
+    parts: tuple[str | Expression, ...]
+
+    def values(self, cells: Cells, wanted: str) -> pa.Array:
+        parts = [part if isinstance(part, str) else _strings(part, cells) for part in self.parts]
+        return pc.binary_join_element_wise(*parts, "")
+
+
+@dataclass(frozen=True)
+class Dated:
+    """A time, which takes its date from another column wherever it is only a time of day."""
+
+    date: Expression
+    time: Expression
+
+    def values(self, cells: Cells, wanted: str) -> pa.Array:
+        given = self.time.values(cells, wanted)
+        if pa.types.is_timestamp(given.type):
+            return given
+        times = filled_strings(given)
+        colons = pc.find_substring(times, ":").to_numpy(zero_copy_only=False)
+        if not (is_clock := (colons == 1) | (colons == 2)).any():
+            return given
+        dates = _strings(self.date, cells)
+        if pc.any(pc.match_substring(dates, ":")).as_py():  # a spreadsheet's dates come with midnight
+            dates = pc.replace_substring_regex(dates, r"[T ]0?0:00.*", "")
+        return pc.if_else(is_clock, pc.binary_join_element_wise(dates, times, " "), times)
+
+
+@dataclass(frozen=True)
+class Scaled:
+    inner: Expression
+    factor: float
+
+    def values(self, cells: Cells, wanted: str) -> pa.Array:
+        read, bad = read_numbers(self.inner.values(cells, "number"), _PLAIN)
+        numbers = read.to_numpy(zero_copy_only=False)
+        # 1e-7 is not exact as a float, and 1e7 is.
+        divisor = round(1 / self.factor)
+        with np.errstate(over="ignore"):
+            scaled = numbers / divisor if math.isclose(divisor * self.factor, 1) else numbers * self.factor
+        return pa.array(scaled if bad is None else np.where(bad, np.inf, scaled))
+
+
+def url_paths(urls: pa.Array) -> pa.Array:
+    distinct = urls.dictionary_encode()
+    paths = [
+        re.sub(r"(?s)^[a-zA-Z][\w+.-]*://[^/?#]*|[?#].*", "", url) or "/" for url in distinct.dictionary.to_pylist()
+    ]
+    return pa.array(paths, pa.string()).take(distinct.indices)
+
+
+@dataclass(frozen=True)
+class UrlPath:
+    inner: Expression
+
+    def values(self, cells: Cells, wanted: str) -> pa.Array:
+        return url_paths(_strings(self.inner, cells))
+
+
+@dataclass(frozen=True)
+class Test:
+    subject: Expression
+    words: tuple[str, ...]
+    """With none, the test is whether the value is empty."""
+    negated: bool
+
+    def holds(self, cells: Cells) -> Mask:
+        values = self.subject.values(cells, "text")
+        if not self.words:
+            is_float = pa.types.is_floating(values.type)
+            found = flags(values.is_null(nan_is_null=True) if is_float else filled_strings(values).is_null())
+        elif all(re.fullmatch(_NUMBER, word) for word in self.words):
+            numbers = read_numbers(values, _PLAIN)[0].to_numpy(zero_copy_only=False)
+            found = np.isin(numbers, list(map(float, self.words)))
+        else:
+            found = flags(pc.is_in(pc.utf8_lower(filled_strings(values)), pa.array(self.words)))
+        return ~found if self.negated else found
+
+
+@dataclass(frozen=True)
+class Condition:
+    tests: tuple[Test, ...]
+
+    def holds(self, cells: Cells) -> Mask:
+        return reduce(np.logical_and, (test.holds(cells) for test in self.tests))
+
+
+@dataclass(frozen=True)
+class When:
+    inner: Expression
+    condition: Condition
+
+    def values(self, cells: Cells, wanted: str) -> pa.Array:
+        return pc.if_else(self.condition.holds(cells), as_strings(self.inner.values(cells, "text")), None)
+
+
+@dataclass(frozen=True)
+class First:
+    choices: tuple[Expression, ...]
+
+    def values(self, cells: Cells, wanted: str) -> pa.Array:
+        return pc.coalesce(*(_strings(choice, cells) for choice in self.choices))
+
+
+@lru_cache(4096)
+def simplified(name: str) -> str:
+    """A column's name in lower case, without punctuation or a unit that changes nothing."""
+    return re.sub(r"[(\[](°|deg|degrees|wgs ?84|utc|m|s|ms|\d+)[)\]]\s*$|[\W_]", "", name.lower())
+
+
+class Parser:
+    """Makes expressions for rows with known columns. What refers to an absent column is NOTHING."""
+
+    def __init__(self, columns: Collection[str], constants: Mapping[str, str]) -> None:
+        self._columns = columns
+        self._constants = constants
+        self.used: list[str] = []
+        self.absent: list[str] = []
+
+    def expression(self, text: str) -> Expression:
+        if text in self._columns:
+            return self.column(text)
+        choices = [choice for part in text.split("|") if (choice := self._choice(part.strip())) != NOTHING]
+        return First(tuple(choices)) if len(choices) > 1 else choices[0] if choices else NOTHING
+
+    def condition(self, text: str) -> Condition:
+        return Condition(tuple(self._test(part.strip()) for part in text.split(" and ")))
+
+    def column(self, name: str, path: str = "") -> Column:
+        self.used.append(name)
+        return Column(name, path)
+
+    def _test(self, text: str) -> Test:
+        if match := re.fullmatch(r"(.+) is (not )?empty", text):
+            return Test(self.expression(match[1]), (), bool(match[2]))
+        if match := re.fullmatch(r"([^=]+?) *(!=|==?) *([^=]+)", text):
+            words = tuple(word.strip(" '\"").lower() for word in match[3].split(","))
+            return Test(self.expression(match[1]), words, match[2] == "!=")
+        raise UsageError(f"{text!r:.80} is not a condition such as 'type != location' or 'lat is empty'")
+
+    def _choice(self, text: str) -> Expression:
+        if match := re.fullmatch(r"(.+?) if (.+)", text):
+            inner, condition = self._choice(match[1]), self.condition(match[2])
+            return NOTHING if inner == NOTHING else When(inner, condition)
+        if (match := re.fullmatch(rf"(.+?) *\* *({_NUMBER})", text)) and 1e-30 < abs(float(match[2])) < 1e30:
+            return NOTHING if (inner := self._choice(match[1])) == NOTHING else Scaled(inner, float(match[2]))
+        if match := re.fullmatch(r"path\((.+)\)", text):
+            return NOTHING if (inner := self._choice(match[1])) == NOTHING else UrlPath(inner)
+        if len(pieces := re.split(r"\{([^{}]+)\}", text)) > 1:
+            parts = [self._reference(piece) if at % 2 else piece for at, piece in enumerate(pieces) if piece]
+            return NOTHING if NOTHING in parts else Template(tuple(parts))
+        return self._reference(text)
+
+    def _reference(self, text: str) -> Expression:
+        if not text:
+            raise UsageError("a field's place is empty; give a column or a path such as position.latitude")
+        heads = [(head, rest) for head, rest, _ in reversed(_splits(text))]
+        for head, rest in heads:
+            if head in self._columns:
+                return self.column(head, rest)
+        if text in self._constants:
+            return Constant(self._constants[text])
+        for head, rest in heads:
+            alike = [name for name in self._columns if simplified(name) == simplified(head)]
+            if len(alike) == 1 and not head.startswith("@"):
+                return self.column(alike[0], rest)
+        self.absent.append(text)
+        return NOTHING

@@ -1,0 +1,105 @@
+"""The formats of files, and how one is recognised. Each is imported when a file needs it."""
+
+import re
+from importlib import import_module
+from typing import Any
+
+from trodden.connectors.decoder import Decoder
+from trodden.connectors.formats.base import Format
+from trodden.connectors.plans import NotData, Planner
+from trodden.connectors.presets import preset_named
+from trodden.connectors.records import BadJson, parse_json
+from trodden.connectors.streams import HEAD_BYTES, Source, bare_name
+from trodden.core.events import Origin
+from trodden.core.kind import Kind
+from trodden.core.query import Settings
+
+_CLASSES = {
+    "csv": "delimited.Csv",
+    "plt": "delimited.Plt",
+    "json": "jsonfiles.JsonDocument",
+    "jsonl": "jsonfiles.JsonLines",
+    "query": "jsonfiles.QueryLines",
+    "rec": "jsonfiles.Recorder",
+    "parquet": "tables.Parquet",
+    "excel": "tables.Excel",
+    "gpx": "tracks.Gpx",
+    "nmea": "tracks.Nmea",
+    "spmf": "sequences.Spmf",
+    "fasta": "sequences.Fasta",
+    "log": "logs.AccessLog",
+}
+_BY_SUFFIX = {
+    **{f".{name}": name for name in ("csv", "plt", "rec", "parquet", "gpx", "nmea", "spmf", "fasta")},
+    **dict.fromkeys((".xlsx", ".xlsm", ".xlsb", ".ods"), "excel"),
+    **dict.fromkeys((".fa", ".fna", ".faa"), "fasta"),
+    ".tsv": "csv",
+}
+_BINARY_STARTS = {
+    rb"PAR1": "parquet",
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": "excel",
+    rb"(?s)[^<]{0,9}<.{0,2000}?<(\w+:)?gpx\b": "gpx",
+}
+_TEXT_STARTS = {
+    rb"[\s\x1e]*(\{|\[\s*([{\[\]]|$))": "json",
+    rb">": "fasta",
+    rb"Geolife trajectory": "plt",
+    rb"\d{4}-\d\d-\d\dT[\d:]+Z\s+\S+\s+\{": "rec",
+    rb"([#%@].*\n|\s*\n)*\S+ .*-1 +(-2\s|.{1000})": "spmf",
+    rb'(.*\n){0,5}?\S+ \S+ \S+ (\S+ )?\[\d\d/\w+/\d{4}:[^\]]+\] "': "log",
+    rb"(.*\n){0,50}?.{0,200}\$G[A-Z]{4},": "nmea",
+}
+
+
+def _by_start(starts: dict[bytes, str], head: bytes) -> str | None:
+    return next((name for start, name in starts.items() if re.match(start, head[:8192])), None)
+
+
+def _is_json(line: bytes) -> bool:
+    try:
+        return isinstance(parse_json(line.lstrip(b"\x1e")), dict | list)
+    except BadJson:
+        return False
+
+
+def _json_layout(source: Source) -> str:
+    """Whether JSON is one document or a value on each line."""
+    if bare_name(source.name).suffix.lower() in (".jsonl", ".ndjson"):
+        return "jsonl"
+    first, *others = source.head.strip().split(b"\n", 3)[:3]
+    if not others:
+        is_whole_line = len(source.head) < HEAD_BYTES and source.head.endswith(b"\n") and _is_json(first)
+        return "jsonl" if is_whole_line else "json"
+    return "jsonl" if _is_json(first) or (len(others) == 2 and all(map(_is_json, others))) else "json"
+
+
+def _recognise(source: Source, settings: Settings) -> tuple[str, Source]:
+    suffix = bare_name(source.name).suffix.lower()
+    name = settings.input_format or _BY_SUFFIX.get(suffix) or _by_start(_BINARY_STARTS, source.head)
+    if name and not _class_of(name).is_text:
+        return name, source
+    source = source.as_text(settings.encoding)
+    if not name and b"\0" in source.head[:1024]:
+        raise NotData("it is in no format that can be read")
+    if not name and suffix in (".jsonl", ".ndjson"):
+        name = "json"
+    preset_format = preset_named(settings.preset).input_format if settings.preset else None
+    name = name or _by_start(_TEXT_STARTS, source.head) or preset_format or "csv"
+    return _json_layout(source) if name == "json" else name, source
+
+
+def _class_of(name: str) -> type[Format]:
+    module, _, class_name = _CLASSES[name].partition(".")
+    found: type[Format] = getattr(import_module(f"{__name__}.{module}"), class_name)
+    return found
+
+
+def open_format(
+    source: Source, origin: str, kind: Kind[Any, Any], settings: Settings, *, has_clock: bool = False
+) -> tuple[Format, Source]:
+    """The reader for a file, and the source as that reader wants it. `origin` is the file's lasting, full name."""
+    name, source = _recognise(source, settings)
+    path = bare_name(origin)
+    constants = {"@file": path.stem, "@folder": path.parent.name}
+    decoder = Decoder(Planner(kind, settings, Origin(origin, is_file=True), constants, has_clock=has_clock))
+    return _class_of(name)(source, decoder), source

@@ -1,0 +1,75 @@
+"""What a format owes: batches of rows for a decoder."""
+
+import os
+from abc import ABC, abstractmethod
+from collections import deque
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import pyarrow as pa
+
+from trodden.connectors.decoder import Batch, Decoder, Locate, table_part
+from trodden.connectors.limits import MAX_LINE_BYTES
+from trodden.connectors.plans import Plan
+from trodden.connectors.streams import BLOCK_BYTES, Block, Source, Splitter
+
+BATCH_ROWS = 100_000
+_THREADS = min(4, os.cpu_count() or 1)
+
+
+class Format(ABC):
+    """The reader of one file."""
+
+    is_text = True
+
+    def __init__(self, source: Source, decoder: Decoder) -> None:
+        self.name = source.name
+        self.decoder = decoder
+        self.planner = decoder.planner
+
+    @abstractmethod
+    def read(self, source: Source) -> Iterator[Batch]: ...
+
+    def own_plan(self, columns: Iterable[str], **places: str) -> Plan:
+        """The plan of a format that names its columns itself."""
+        self.planner.implied = {name: name for name in columns} | places
+        return self.planner.table_plan(dict.fromkeys(columns))
+
+
+class LineFormat(Format):
+    """A format that can be read a few lines at a time, and so be followed as it grows."""
+
+    longest_line = MAX_LINE_BYTES
+    has_quotes = False
+    is_parallel = False
+    """Whether blocks after the first may be parsed at the same time."""
+
+    def __init__(self, source: Source, decoder: Decoder) -> None:
+        super().__init__(source, decoder)
+        self.splitter = Splitter(source.name, self.longest_line, has_quotes=self.has_quotes)
+
+    @abstractmethod
+    def parse(self, block: Block) -> Batch: ...
+
+    def read(self, source: Source) -> Iterator[Batch]:
+        blocks = self.splitter.blocks(source.stream)
+        for block in blocks:
+            yield self.parse(block)
+            if self.is_parallel and self.splitter.offset >= BLOCK_BYTES:
+                yield from self._parse_ahead(blocks)
+
+    def _parse_ahead(self, blocks: Iterator[Block]) -> Iterator[Batch]:
+        with ThreadPoolExecutor(_THREADS, "parse") as pool:
+            ahead: deque[Future[Batch]] = deque()
+            for block in blocks:
+                ahead.append(pool.submit(self.parse, block))
+                if len(ahead) > _THREADS:
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
+
+
+def batch_of(
+    plan: Plan, columns: Mapping[str, object], block: Block, locate: Locate, defaults: Mapping[str, object] = {}
+) -> Batch:
+    return Batch(table_part(plan, pa.table(columns)), locate, block.tally, defaults=defaults)

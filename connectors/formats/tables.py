@@ -1,0 +1,126 @@
+"""Inputs that are tables already: Parquet, workbooks, and pandas, Polars or Arrow objects."""
+
+import zipfile
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from trodden.connectors.cells.arrays import array_of, text_of
+from trodden.connectors.decoder import Batch, Part, table_part
+from trodden.connectors.expressions import Cells
+from trodden.connectors.formats.base import BATCH_ROWS, Format
+from trodden.connectors.formats.header import SEARCHED_ROWS, Header, find_header
+from trodden.connectors.plans import NotData, Plan, Planner
+from trodden.connectors.streams import Source, check_document_size
+from trodden.core.errors import UsageError
+
+
+def _samples(table: pa.Table) -> dict[str, object]:
+    """Each column's name, with a first value if it holds lists or objects."""
+    nested = {field.name: table[field.name].drop_null() for field in table.schema if pa.types.is_nested(field.type)}
+    return dict.fromkeys(table.column_names) | {
+        name: values[0].as_py() for name, values in nested.items() if len(values)
+    }
+
+
+def _batches(name: str, plan: Plan, tables: Iterable[pa.Table]) -> Iterator[Batch]:
+    before = 0
+    for table in tables:
+
+        def locate(row: int, table: pa.Table = table, before: int = before) -> tuple[str, str]:
+            cells = (column[row] for column in table.columns)
+            texts = (str(cell.value if pa.types.is_temporal(cell.type) else cell) for cell in cells)
+            return f"{name}:{before + row + 1}", ",".join(texts)
+
+        yield Batch(table_part(plan, table), locate)
+        before += table.num_rows
+
+
+def read_table(data: Any, name: str, planner: Planner) -> Iterator[Batch]:
+    table = _from_pandas(data) if hasattr(data, "iloc") else pa.table(data)
+    plan = planner.table_plan(_samples(table))
+    table = table.select(list(dict.fromkeys(plan.used)))
+    return _batches(name, plan, (table.slice(at, 5 * BATCH_ROWS) for at in range(0, table.num_rows, 5 * BATCH_ROWS)))
+
+
+def _from_pandas(frame: Any) -> pa.Table:
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    elif frame.index.dtype.kind == "M" and "time" not in frame.columns:
+        frame = frame.reset_index(names="t")
+    return pa.table({str(name): _from_series(series) for name, series in frame.items()})
+
+
+def _from_series(series: Any) -> pa.Array:
+    try:
+        return pa.array(series)
+    except (pa.ArrowException, OverflowError, TypeError, UnicodeError):  # objects of several types
+        return array_of(series.astype(object).where(series.notna(), None).tolist(), "texts")
+
+
+class Parquet(Format):
+    is_text = False
+
+    def read(self, source: Source) -> Iterator[Batch]:
+        import pyarrow.parquet
+
+        try:
+            file = pyarrow.parquet.ParquetFile(source.seekable())
+            nested = [field.name for field in file.schema_arrow if pa.types.is_nested(field.type)]
+            first = next(file.iter_batches(1000, columns=nested), None) if nested else None
+            samples = _samples(pa.table(first)) if first else {}
+            plan = self.planner.table_plan(dict.fromkeys(file.schema_arrow.names) | samples)
+            batches = file.iter_batches(BATCH_ROWS, columns=list(dict.fromkeys(plan.used)))
+            yield from _batches(self.name, plan, map(pa.table, batches))
+        except pa.ArrowException as error:
+            raise UsageError(f"it is not a whole Parquet file ({error})") from None
+
+
+class Excel(Format):
+    """Every sheet that has the fields."""
+
+    is_text = False
+
+    def read(self, source: Source) -> Iterator[Batch]:
+        from python_calamine import CalamineError, CalamineWorkbook
+
+        file = source.seekable()
+        if zipfile.is_zipfile(file):
+            with zipfile.ZipFile(file) as archive:
+                check_document_size(sum(member.file_size for member in archive.infolist()))
+        file.seek(0)
+        failures = []
+        try:
+            workbook = CalamineWorkbook.from_filelike(file)
+            for name in workbook.sheet_names:
+                try:
+                    yield from self._sheet(name, workbook.get_sheet_by_name(name).to_python(skip_empty_area=False))
+                except NotData as failure:
+                    failures.append(failure)
+        except CalamineError as error:
+            raise UsageError(f"it is not a whole workbook ({error})") from None
+        if failures and len(failures) == len(workbook.sheet_names):
+            raise failures[0]
+
+    def _sheet(self, name: str, rows: list[list[Any]]) -> Iterator[Batch]:
+        header = find_header([[_texts(row) for row in islice(rows, SEARCHED_ROWS)]], self.planner)
+        filled = [at for at in range(header.rows_before_data, len(rows)) if any(cell != "" for cell in rows[at])]
+        for start in range(0, len(filled), BATCH_ROWS):
+            yield self._batch(name, header, rows, filled[start : start + BATCH_ROWS])
+
+    def _batch(self, sheet: str, header: Header, rows: list[list[Any]], numbers: list[int]) -> Batch:
+        def column(name: str) -> list[Any]:
+            at = header.names.index(name)
+            return [None if (cell := rows[number][at]) == "" else cell for number in numbers]
+
+        def locate(row: int) -> tuple[str, str]:
+            return f"{self.name}[{sheet}]:{numbers[row] + 1}", ",".join(_texts(rows[numbers[row]]))
+
+        return Batch([Part(header.plan, Cells(len(numbers), column), np.arange(len(numbers)))], locate)
+
+
+def _texts(row: list[Any]) -> list[str]:
+    return [text_of(cell) or "" for cell in row]

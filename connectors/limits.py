@@ -1,0 +1,20 @@
+"""The limits on input. Each is far above real use, and what passes one is refused."""
+
+MIB = 2**20
+
+MAX_MESSAGE_BYTES = 16 * MIB
+MAX_LINE_BYTES = 16 * MIB
+MAX_TEXT_BYTES = 8192
+"""For one id, item or feature."""
+MAX_COLUMNS = 16384
+MAX_ROW_LINES = 100
+"""How many lines a CSV row may span, with line breaks in quotes."""
+MAX_DOCUMENT_BYTES = 1024 * MIB
+"""For what cannot be read in pieces: a JSON document, a workbook, a line of FASTA."""
+MAX_EXPANSION = 200
+"""How many times its size a compressed file may hold, once past FREE_EXPANSION_BYTES."""
+FREE_EXPANSION_BYTES = 256 * MIB
+
+
+def size_text(limit: int) -> str:
+    return f"{limit // MIB:,} MiB"

@@ -1,0 +1,48 @@
+"""MQTT topic filters whose levels may name fields, as in gps/{device}."""
+
+import re
+
+from trodden.core.errors import UsageError
+
+_MAX_TOPIC_BYTES = 65535
+_VARIABLE = re.compile(r"\{(\w+)\}")
+
+
+class TopicPattern:
+    def __init__(self, pattern: str) -> None:
+        levels = pattern.split("/")
+        if fault := _fault(pattern, levels):
+            raise UsageError(f"the topic {pattern!r:.80} {fault}")
+        self.filter = "/".join("+" if _VARIABLE.search(level) else level for level in levels)
+        # The broker delivers a shared subscription under its plain topic.
+        levels = levels[2:] if levels[0] == "$share" else levels
+        self.names = _VARIABLE.findall(pattern)
+        expression = re.sub("^#$", ".*", "/".join(map(_level_expression, levels)).replace("/#", "(?:/.*)?"))
+        hides_system_topics = levels[0] in ("+", "#") or levels[0].startswith("{")
+        self._expression = re.compile((r"(?!\$)" if hides_system_topics else "") + expression, re.DOTALL)
+
+    def match(self, topic: str) -> dict[str, str] | None:
+        """The fields that the topic gives, if it is one of this pattern's."""
+        found = self._expression.fullmatch(topic)
+        return dict(zip(self.names, found.groups(), strict=True)) if found else None
+
+
+def _level_expression(level: str) -> str:
+    if level in ("+", "#"):
+        return "[^/]*" if level == "+" else "#"
+    return "([^/]*)".join(map(re.escape, _VARIABLE.split(level)[::2]))
+
+
+def _fault(pattern: str, levels: list[str]) -> str | None:
+    names = _VARIABLE.findall(pattern)
+    if not pattern or "\0" in pattern or len(pattern.encode(errors="replace")) > _MAX_TOPIC_BYTES:
+        return f"must have 1 to {_MAX_TOPIC_BYTES:,} bytes, and no NUL"
+    if any(len(level) > 1 and ("+" in level or "#" in level) for level in levels) or "#" in levels[:-1]:
+        return "may have + only as a whole level, and # only as the last"
+    if re.search("[{}]", _VARIABLE.sub("", pattern)) or any(len(_VARIABLE.findall(level)) > 1 for level in levels):
+        return "may have braces only around a name, once in a level, as in gps/{device}"
+    if len(set(names)) < len(names):
+        return "names a field twice"
+    if levels[0] == "$share" and (len(levels) < 3 or not re.fullmatch(r"[^+{]+", levels[1])):
+        return "must be $share/GROUP/TOPIC"
+    return None
