@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trodden.core.arrays import Mask
-from trodden.core.jit import inline
+from trodden.core.colocations.lean import lean
 
 Words = NDArray[np.uint32]
 WORD = 32
@@ -18,33 +18,33 @@ def flags_of(plane: Words) -> Mask:
     return np.unpackbits(plane.view(np.uint8), bitorder="little").view(np.bool_)
 
 
-@inline
+@lean
 def word_at(plane: Words, index: int) -> int:
     return np.int64(plane[index])  # type: ignore[return-value]
 
 
-@inline
+@lean
 def has(plane: Words, bit: int) -> bool:
     return word_at(plane, bit >> 5) >> (bit & 31) & 1 == 1
 
 
-@inline
+@lean
 def put(plane: Words, bit: int) -> None:
     plane[bit >> 5] = word_at(plane, bit >> 5) | 1 << (bit & 31)
 
 
-@inline
+@lean
 def drop(plane: Words, bit: int) -> None:
     plane[bit >> 5] = word_at(plane, bit >> 5) & ~(1 << (bit & 31))
 
 
-@inline
+@lean
 def ones(word: int) -> int:
     word -= word >> 1 & 0x55555555
     word = (word & 0x33333333) + (word >> 2 & 0x33333333)
     return ((word + (word >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24 & 0xFF
 
 
-@inline
+@lean
 def lowest(word: int) -> int:
     return ones((word & -word) - 1)

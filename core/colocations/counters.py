@@ -9,13 +9,14 @@ import numpy as np
 from trodden.core.arrays import Codes, Floats, Ints
 from trodden.core.colocations.bits import WORD, drop, has, put
 from trodden.core.colocations.grid import Grid, entry, gather, row_of
+from trodden.core.colocations.lean import lean
 from trodden.core.colocations.marks import Marks, inherited
 from trodden.core.colocations.sites import Census, Merged, Sites
 from trodden.core.colocations.space import same_place
 from trodden.core.colocations.tally import WitnessTally
 from trodden.core.colocations.witness import print_of
 from trodden.core.crew import Crew
-from trodden.core.jit import StopFlag, helper, inline, kernel, stopped
+from trodden.core.jit import StopFlag, kernel, stopped
 from trodden.core.runs import spans, starts_of
 
 MAX_COUNTER_BYTES = 2**30
@@ -157,7 +158,7 @@ def _match_rows(rows: Codes, others: Codes, matches: Ints) -> None:
         matches[row] = at if lead == 0 else -1
 
 
-@inline
+@lean
 def _came_or_went(census: Census, change: _Change, index: int) -> bool:
     weight = census.weights[change.slots[index]]
     return bool(weight == 0 or weight == change.amounts[index])
@@ -197,14 +198,14 @@ def _reopen(
                     _reopen_round_arrival(census, below, marks, parents[row], row, position, change, index)
 
 
-@inline
+@lean
 def _shift(census: Census, marks: Marks, row: int, position: int) -> int:
     """From a site's slot to its bit."""
     shift: int = marks.blocks[row, position] * WORD - census.firsts[marks.patterns[row, position]]
     return shift
 
 
-@inline
+@lean
 def _reweigh(census: Census, marks: Marks, row: int, position: int, change: _Change) -> None:
     feature, shift = marks.patterns[row, position], _shift(census, marks, row, position)
     for index in range(change.starts[feature], change.starts[feature + 1]):
@@ -216,13 +217,13 @@ def _reweigh(census: Census, marks: Marks, row: int, position: int, change: _Cha
                 drop(marks.open, site + shift)
 
 
-@inline
+@lean
 def _neighbours(census: Census, change: _Change, index: int, feature: int) -> tuple[int, int]:
     at = index * (census.firsts.size - 1) + feature
     return change.lists[at], change.lists[at + 1]
 
 
-@helper
+@lean
 def _reopen_dependants(census: Census, marks: Marks, row: int, own: int, change: _Change, index: int) -> None:
     """Reopen the neighbours of a site that went whose witness it may have been in."""
     size = marks.patterns.shape[1]
@@ -237,7 +238,7 @@ def _reopen_dependants(census: Census, marks: Marks, row: int, own: int, change:
                 put(marks.open, bit)
 
 
-@helper
+@lean
 def _reopen_round_arrival(
     census: Census, below: Marks, marks: Marks, parents: Codes, row: int, own: int, change: _Change, index: int
 ) -> None:
@@ -250,7 +251,7 @@ def _reopen_round_arrival(
             _make_possible(census, below, marks, parents, row, position, np.int64(change.neighbours[at]))  # type: ignore[arg-type]
 
 
-@inline
+@lean
 def _make_possible(
     census: Census, below: Marks, marks: Marks, parents: Codes, row: int, position: int, site: int
 ) -> bool:

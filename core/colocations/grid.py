@@ -8,8 +8,9 @@ import numpy as np
 
 from trodden.core.arrays import Codes, Floats, Ints
 from trodden.core.colocations.bits import Words
+from trodden.core.colocations.lean import lean
 from trodden.core.colocations.sites import Sites, table_sizes
-from trodden.core.jit import helper, inline, kernel
+from trodden.core.jit import kernel
 from trodden.core.runs import starts_of
 
 _PADDING = 3
@@ -54,7 +55,7 @@ def _sort_into_buckets(cells: Codes, weights: Codes, layers: Ints, tables: Ints,
     return entries
 
 
-@helper
+@lean
 def _visit_buckets(cells: Codes, weights: Codes, layers: Ints, tables: Ints, starts: Words, entries: Words) -> None:
     """Count each bucket's sites; or, given room for the entries, fill the buckets from their ends."""
     for layer in range(layers.size - 1):
@@ -73,7 +74,7 @@ def _visit_buckets(cells: Codes, weights: Codes, layers: Ints, tables: Ints, sta
                 bucket += size
 
 
-@inline
+@lean
 def row_of(grid: Grid, layer: int, cell: int, row: int) -> tuple[int, int]:
     """The span of `entries` for one of the rows of three cells round a cell."""
     table = grid.tables[layer]
@@ -81,12 +82,12 @@ def row_of(grid: Grid, layer: int, cell: int, row: int) -> tuple[int, int]:
     return np.int64(grid.starts[left]), np.int64(grid.starts[left + 3])  # type: ignore[return-value]
 
 
-@inline
+@lean
 def entry(grid: Grid, index: int) -> int:
     return np.int64(grid.entries[np.uint64(index)])  # type: ignore[return-value]
 
 
-@inline
+@lean
 def near(grid: Grid, site: int, other: int) -> bool:
     places, a, b = grid.places, np.uint64(site), np.uint64(other)  # unsigned: no test for a negative index
     dx, dy, dz = places[a, 0] - places[b, 0], places[a, 1] - places[b, 1], places[a, 2] - places[b, 2]
@@ -96,7 +97,7 @@ def near(grid: Grid, site: int, other: int) -> bool:
     return close
 
 
-@helper
+@lean
 def gather(grid: Grid, site: int, layer: int, found: Codes, end: int) -> int:
     """Write the site's neighbours in a layer from `found[end]` on, and return their end. Needs one spare place."""
     for row in range(grid.rows.size):

@@ -11,8 +11,9 @@ import numpy as np
 
 from trodden.core.arrays import Codes, Ints, Mask
 from trodden.core.colocations.bits import WORD, Words, lowest, ones, word_at
+from trodden.core.colocations.lean import lean
 from trodden.core.colocations.sites import Census
-from trodden.core.jit import StopFlag, helper, inline, kernel, stopped
+from trodden.core.jit import StopFlag, kernel, stopped
 
 
 class Marks(NamedTuple):
@@ -35,7 +36,7 @@ class Marks(NamedTuple):
         return Marks(rows.astype(np.int32), rows, rows, plane, plane, plane)
 
 
-@inline
+@lean
 def inherited(census: Census, below: Marks, parents: Codes, feature: int, position: int, word: int) -> int:
     """One word of a feature's sites that take part in every parent that has the feature.
 
@@ -48,13 +49,13 @@ def inherited(census: Census, below: Marks, parents: Codes, feature: int, positi
     return bits
 
 
-@inline
+@lean
 def words_of(census: Census, feature: int) -> int:
     words: int = (census.firsts[feature + 1] - census.firsts[feature]) >> 5
     return words
 
 
-@inline
+@lean
 def _weight(census: Census, feature: int, word: int, bits: int) -> int:
     first = census.firsts[feature] + word * WORD
     weight, heavy = ones(bits), bits & word_at(census.heavy, first >> 5)
@@ -76,7 +77,7 @@ def flag_promising(
             flags[row] = _is_promising(census, below, patterns[row], parents[row], needed)
 
 
-@helper
+@lean
 def _is_promising(census: Census, below: Marks, pattern: Codes, parents: Codes, needed: Ints) -> bool:
     for position, feature in enumerate(pattern):
         missing = needed[feature]

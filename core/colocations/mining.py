@@ -44,6 +44,8 @@ def _tally(scene: Scene, query: ColocationQuery) -> AbstractContextManager[Tally
 def no_instances(source: Source) -> Colocations:
     note = "No instances are in the time range." if source.snapshot.events else "There are no instances."
     patterns = best_first([], [], np.zeros(0, np.int64), source.query)
+    for name in ("expected", "p_value") if source.query.significance else ():
+        patterns = patterns.append_column(name, [np.zeros(0)])
     return Colocations(patterns=patterns, total=0, units=0, notes=(note,), source=source)
 
 

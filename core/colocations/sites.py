@@ -105,9 +105,8 @@ class Sites:
             wider[slots] = column
             return wider
 
-        self.places, self.cells, self.tags, self.weights = map(
-            moved, (self.places, self.cells, self.tags, self.weights)
-        )
+        self.places, self.cells = moved(self.places), moved(self.cells)
+        self.tags, self.weights = moved(self.tags), moved(self.weights)
 
     def fill(self, slots: Ints, sites: Merged) -> None:
         self.places[slots], self.tags[slots] = sites.places, sites.tags

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from trodden.core.arrays import Codes, Columns, Floats, Ints
-from trodden.core.jit import inline, kernel
+from trodden.core.colocations.lean import lean
+from trodden.core.jit import kernel
 from trodden.core.repeats import scrambled
 
 EARTH_RADIUS = 6_371_008.8
@@ -106,7 +107,7 @@ def _tag(words: Ints, tags: Ints) -> None:
         tags[row] = tag
 
 
-@inline
+@lean
 def same_place(places: Floats, row: int, others: Floats, other: int) -> bool:
     same = True
     for axis in range(4):

@@ -12,7 +12,7 @@ from trodden.core.colocations.advice import check_distance
 from trodden.core.colocations.answer import Source
 from trodden.core.colocations.counters import Counters, TooMuchToKeep
 from trodden.core.colocations.instances import events_in_range, instances_of, latest, where
-from trodden.core.colocations.mining import mine
+from trodden.core.colocations.mining import mine, no_instances
 from trodden.core.colocations.options import ColocationQuery, ColocationSettings
 from trodden.core.colocations.pairs import all_pairs
 from trodden.core.colocations.scene import Scene
@@ -50,46 +50,42 @@ class ColocationWatch(Watch[ColocationSettings, ColocationQuery]):
         crew: Crew,
         before: tuple[Snapshot[ColocationSettings], ColocationQuery] | None,
     ) -> Result:
-        state, self._state = self._state if before else None, None
+        if not before:
+            self._state = None
         if snapshot.settings.distance is not None and snapshot.events < self._too_many_events:
-            source = Source(snapshot, query)
-            if state and state.follow(source, self._rebuilds, crew):
-                way = "counted"
-            else:
-                state, way = None, "rebuilt"
-                state = _State.of(source, crew)
-            if state and state.scene.instances:
-                try:
-                    result = replace(state.answer(crew), way=way)
-                except TooMuchToKeep:
-                    self._too_many_events = snapshot.events / 2
-                else:
-                    self._state = state
-                    return result
-        del state
+            try:
+                return self._counted(Source(snapshot, query), crew)
+            except TooMuchToKeep:
+                self._state, self._too_many_events = None, snapshot.events / 2
         return self.kind.search(snapshot, query, crew)
+
+    def _counted(self, source: Source, crew: Crew) -> Result:
+        if self._state and self._state.follow(source, self._rebuilds, crew):
+            return replace(self._state.answer(crew), way="counted")
+        self._state, instances = None, instances_of(*source, crew)
+        if not instances["time"].size:
+            return no_instances(source)
+        self._state = _State(source, instances)
+        return replace(self._state.answer(crew), way="rebuilt")
 
 
 class _State:
     def __init__(self, source: Source, instances: Columns) -> None:
         self._source = source
-        self.scene = Scene.of(instances, source.snapshot.names("feature"), source.space, _SPARE_SLOTS)
-        self._counters = Counters(self.scene.sites)
+        self._scene = Scene.of(instances, source.snapshot.names("feature"), source.space, _SPARE_SLOTS)
+        self._counters = Counters(self._scene.sites)
         self._movers = _Movers(instances)
         self._changed = 0
 
-    @staticmethod
-    def of(source: Source, crew: Crew) -> _State | None:
-        instances = instances_of(*source, crew)
-        return _State(source, instances) if instances["time"].size else None
-
     def answer(self, crew: Crew) -> Result:
+        if not self._scene.instances:
+            return no_instances(self._source)
         query = self._source.query
-        notes = check_distance(self.scene, query)
-        features = np.flatnonzero(self.scene.sites.totals >= query.min_instances)
+        notes = check_distance(self._scene, query)
+        features = np.flatnonzero(self._scene.sites.totals >= query.min_instances)
         if features.size > _MOST_FEATURES:
             raise TooMuchToKeep
-        return mine(self.scene, self._counters, all_pairs(features, query), self._source, notes, crew)
+        return mine(self._scene, self._counters, all_pairs(features, query), self._source, notes, crew)
 
     def follow(self, source: Source, may_give_up: bool, crew: Crew) -> bool:
         """Bring the counters forward, or return False if they are to be built anew."""
@@ -98,14 +94,14 @@ class _State:
             return False
         went, came = _events_gone(old, new), events_in_range(new.snapshot.units_not_in(old.snapshot), new.query)
         went, came = self._movers.resolve(went, came, new.snapshot.names("feature"))
-        count, size = went["time"].size + came["time"].size, self.scene.instances
+        count, size = went["time"].size + came["time"].size, self._scene.instances
         self._changed += count
         if may_give_up and (count > size // 5 + 10 or self._changed > 2 * _TURNOVERS * size + 1000):
             return False
         features = np.concatenate([self._numbers(went, old), self._numbers(came, new)])
         amounts = np.repeat([-1, 1], [went["time"].size, came["time"].size])
         both = concat_rows([went, came])
-        self.scene.planar += int(amounts.sum(where=~both["spherical"]))
+        self._scene.planar += int(amounts.sum(where=~both["spherical"]))
         self._source = new
         try:
             self._counters.apply(Merged.of(features, new.space.places(both), amounts), crew)
@@ -115,7 +111,7 @@ class _State:
 
     def _numbers(self, instances: Columns, source: Source) -> Ints:
         """By name, since a code may mean another feature in another snapshot."""
-        names, numbers = source.snapshot.names("feature"), self.scene.numbers
+        names, numbers = source.snapshot.names("feature"), self._scene.numbers
         codes, inverse = np.unique(instances["feature"], return_inverse=True)
         return np.array([numbers.setdefault(names[code], len(numbers)) for code in codes.tolist()], np.int64)[inverse]
 

@@ -7,10 +7,11 @@ import numpy as np
 from trodden.core.arrays import Codes, Ints
 from trodden.core.colocations.bits import WORD, drop, has, lowest, word_at
 from trodden.core.colocations.grid import Grid, entry, near, row_of
+from trodden.core.colocations.lean import lean
 from trodden.core.colocations.marks import Marks, words_of
 from trodden.core.colocations.sites import Census
 from trodden.core.crew import Part
-from trodden.core.jit import StopFlag, helper, inline, kernel, stopped
+from trodden.core.jit import StopFlag, kernel, stopped
 
 
 class _Search(NamedTuple):
@@ -61,7 +62,7 @@ def _settle_patterns(
                 break
 
 
-@helper
+@lean
 def _settle_feature(
     grid: Grid, census: Census, marks: Marks, row: int, root: int, needed: Ints, search: _Search, stop: StopFlag
 ) -> bool:
@@ -72,7 +73,8 @@ def _settle_feature(
         while bound >= least and marks.open[block + word]:
             if stopped(stop):
                 return False
-            search.clique[root] = site = census.firsts[feature] + word * WORD + lowest(word_at(marks.open, block + word))
+            site = census.firsts[feature] + word * WORD + lowest(word_at(marks.open, block + word))
+            search.clique[root] = site
             placed = _guess(grid, marks, search, root)
             if placed == search.clique.size or (placed > 1 and _backtrack(grid, marks, search, root, stop)):
                 _mark_members(census, marks, search)
@@ -84,7 +86,7 @@ def _settle_feature(
     return bool(bound >= least)
 
 
-@inline
+@lean
 def _guess(grid: Grid, marks: Marks, search: _Search, root: int) -> int:
     """Keep what is near the root of the last clique, and add the first sites that fit. Returns the clique's size."""
     clique, site, placed = search.clique, search.clique[root], 0
@@ -102,7 +104,7 @@ def _guess(grid: Grid, marks: Marks, search: _Search, root: int) -> int:
     return placed
 
 
-@inline
+@lean
 def _first_fit(grid: Grid, marks: Marks, search: _Search, site: int, position: int) -> int:
     for row in range(grid.rows.size):
         first, last = row_of(grid, search.features[position], grid.cells[site], row)
@@ -117,7 +119,7 @@ def _first_fit(grid: Grid, marks: Marks, search: _Search, site: int, position: i
     return -1
 
 
-@helper
+@lean
 def _backtrack(grid: Grid, marks: Marks, search: _Search, root: int, stop: StopFlag) -> bool:
     """Try every clique round the root, always branching on the position with the fewest choices."""
     clique, ends, branches = search.clique, search.ends, search.branches
@@ -141,7 +143,7 @@ def _backtrack(grid: Grid, marks: Marks, search: _Search, root: int, stop: StopF
     return False
 
 
-@inline
+@lean
 def _gather_choices(grid: Grid, marks: Marks, search: _Search, root: int) -> bool:
     site, end = search.clique[root], 0
     for position in range(search.clique.size):
@@ -159,7 +161,7 @@ def _gather_choices(grid: Grid, marks: Marks, search: _Search, root: int) -> boo
     return True
 
 
-@inline
+@lean
 def _fewest_choices(search: _Search, depth: int) -> int:
     best, fewest = 0, 2**62
     for position in range(search.clique.size):
@@ -169,7 +171,7 @@ def _fewest_choices(search: _Search, depth: int) -> int:
     return best
 
 
-@inline
+@lean
 def _narrow(grid: Grid, search: _Search, depth: int, site: int) -> bool:
     """Move the choices near a site to the front of their lists, for the next depth. False if a list gets empty."""
     choices = search.choices
@@ -186,7 +188,7 @@ def _narrow(grid: Grid, search: _Search, depth: int, site: int) -> bool:
     return True
 
 
-@inline
+@lean
 def _mark_members(census: Census, marks: Marks, search: _Search) -> None:
     clique, fingerprint = search.clique, 0
     if marks.prints.size:
@@ -199,7 +201,7 @@ def _mark_members(census: Census, marks: Marks, search: _Search) -> None:
         drop(marks.open, bit)
 
 
-@inline
+@lean
 def print_of(number: int, position: int, size: int) -> int:
     """A member's field of its witness's fingerprint: the low bits of its number among its feature's slots."""
     width = WORD // size

@@ -1,0 +1,115 @@
+import random
+from functools import partial
+
+import pytest
+
+from tests.core.colocations.scenes import NINE, random_query, scattered
+from tests.naive import colocations as naive
+from tests.support import assert_stream_equals_batch, options_of, search, table_of
+from trodden.core.colocations import counters
+from trodden.core.colocations.kind import KIND
+from trodden.core.colocations.watch import ColocationWatch
+from trodden.core.crew import Crew
+from trodden.core.errors import Stopped
+from trodden.core.times import SECOND
+from trodden.core.window import Window
+
+never_rebuilding = partial(ColocationWatch, KIND, rebuilds=False)
+
+
+class Stream:
+    def __init__(self, watch=never_rebuilding, **options):
+        _, settings, self.query = options_of("colocations", options)
+        self.window, self.watch = Window(KIND, settings), watch(self.query)
+
+    def take(self, events, now=0):
+        """The refreshed result, which must be that of a fresh search."""
+        if events:
+            self.window.add(table_of(events))
+        snapshot = self.window.snapshot()
+        live, fresh = self.watch.refresh(snapshot, Crew(1), now), KIND.search(snapshot, self.query.at(now), Crew(1))
+        assert live.patterns.equals(fresh.patterns)
+        assert (live.total, live.units, live.notes) == (fresh.total, fresh.units, fresh.notes)
+        return live
+
+
+@pytest.mark.parametrize("rebuilds", [True, False])
+@pytest.mark.parametrize("seed", range(40))
+def test_the_stream_equals_the_batch(seed, rebuilds):
+    rng = random.Random(seed)
+    features = "ABCDEFGHI"[: rng.choice([3, 5, 9])]
+    events = scattered(rng, rng.choice([30, 300]), features, side=16, seconds=100, ids=rng.choice([0, 0, 10, 80]))
+    options = random_query(rng, features) | {"distance": rng.choice([2, 3.5]), "window": rng.choice(["all", 15, 50])}
+    options |= rng.choice([{}, {}, {"within": 20}, {"hours": "00:00-00:01"}, {"significance": 2}])
+    watch = partial(ColocationWatch, KIND, rebuilds=rebuilds)
+    ways = assert_stream_equals_batch("colocations", events, seed, shuffle=seed % 3 == 0, watch=watch, **options)
+    if not rebuilds:
+        assert ways.count("rebuilt") == 1
+        assert ways[-1] == "counted"
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_small_steps_of_a_sliding_window(seed):
+    rng = random.Random(seed)
+    events = scattered(rng, 1200, "ABCDEFG", side=24, seconds=1200, ids=seed % 2 * 300)
+    stream = Stream(distance=3, window=400, min_prevalence=rng.choice([0.1, 0.3]))
+    stream.take(events[:400])
+    for start in range(400, 1200, 10):
+        live = stream.take(events[start : start + 10])
+        assert live.way == "counted"
+    assert live.patterns.to_pylist() == naive.colocations(events[800:], 3, min_prevalence=stream.query.min_prevalence)
+
+
+@pytest.mark.parametrize("ids", [0, 50])
+def test_last_moves_with_the_clock(ids):
+    events = scattered(random.Random(3), 400, seconds=400, ids=ids)
+    stream, ways = Stream(distance=2, last=100, window=130), []
+    for now in range(20, 560, 20):
+        ways.append(stream.take(events[now - 20 : now], now * SECOND).way)
+    assert ways == ["rebuilt"] + ["counted"] * 26
+    assert stream.take([], 450 * SECOND).way == "rebuilt"  # the clock was set back
+
+
+def test_a_total_alone_can_cross_the_threshold():
+    stream = Stream(distance=2, min_prevalence=0.5)
+    assert stream.take(NINE).total == 4
+    assert stream.take([{"feature": "A", "x": 99.0, "y": 99.0}]).total == 2
+
+
+def test_codes_of_features_and_ids_that_left_are_used_again():
+    stream = Stream(distance=1, window=3)
+    for second in range(30):
+        events = [
+            {"feature": f"f{second}-{n}", "instance": f"i{second}-{n}", "x": n // 2 * 5.0, "y": second * 5.0}
+            for n in range(60)
+        ]
+        live = stream.take([event | {"time": second * SECOND} for event in events])
+    assert (live.total, live.way) == (90, "counted")
+    assert len(stream.window.snapshot().names("feature")) < 30 * 60
+
+
+def test_a_large_change_is_rebuilt_and_a_small_one_counted():
+    events, stream = scattered(random.Random(4), 500), Stream(KIND.watch, distance=1)
+    batches = events[:100], events[100:495], events[495:], []
+    assert [stream.take(batch).way for batch in batches] == ["rebuilt", "rebuilt", "counted", "unchanged"]
+
+
+def test_counters_that_would_take_too_much_memory_give_way_to_searches(monkeypatch):
+    monkeypatch.setattr(counters, "MAX_COUNTER_BYTES", 100)
+    stream = Stream(distance=2)
+    assert [stream.take(batch).way for batch in (NINE[:8], NINE[8:])] == ["searched", "searched"]
+
+
+def test_a_stopped_refresh_leaves_no_half_counted_state():
+    stream, crew = Stream(distance=2), Crew(1)
+    stream.take(NINE[:8])
+    stream.window.add(table_of(NINE[8:]))
+    crew.stop()
+    with pytest.raises(Stopped):
+        stream.watch.refresh(stream.window.snapshot(), crew)
+    assert stream.take([]).patterns.equals(search("colocations", NINE, distance=2).patterns)
+
+
+def test_a_join_searches_each_time():
+    stream = Stream(KIND.watch, distance=2, algorithm="join-d")
+    assert [stream.take(batch).way for batch in (NINE[:8], NINE[8:])] == ["searched", "searched"]
