@@ -1,14 +1,17 @@
 """What comes of reading input: events, and an account of the rest."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
 from trodden.core.events import concat_events
 
+T = TypeVar("T")
+
+_GATHERED_ROWS = 50_000
 SAMPLES_PER_REASON = 5
 SAMPLE_LENGTH = 200
 NO_EVENTS = pa.Table.from_arrays([], [])
@@ -97,3 +100,17 @@ def merged(parts: Sequence[Decoded]) -> Decoded:
     defaults = {name: value for part in parts for name, value in part.defaults.items()}
     notes = (note for part in parts for note in part.notes)
     return tally.decoded(concat_events(tables) if tables else NO_EVENTS, defaults, notes)
+
+
+def gathered(parts: Iterable[T], decoded_of: Callable[[T], Decoded]) -> Iterator[list[T]]:
+    """Small parts in groups, since each costs a fixed amount to store and to add to a window."""
+    group: list[T] = []
+    rows = 0
+    for part in parts:
+        group.append(part)
+        rows += decoded_of(part).events.num_rows
+        if rows >= _GATHERED_ROWS:
+            yield group
+            group, rows = [], 0
+    if group:
+        yield group

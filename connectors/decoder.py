@@ -3,6 +3,7 @@
 import dataclasses
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import reduce
 from typing import NamedTuple
 
@@ -93,36 +94,45 @@ class Decoder:
         self.spelling = Spelling(planner.settings, learns)
         self._complete = planner.kind.completer(planner.settings, planner.origin)
         self._found: set[str] = set()
-        self._has_events = False
+        self._waiting: deque[Batch] = deque()
+        self.doubt: str | None = None
+        """Why batches are waiting, if any are."""
+        self.has_events = False
 
     def decode_all(self, batches: Iterable[Batch], now: int = 0) -> Iterator[Decoded]:
-        """Decode a file. Batches wait for the evidence that settles their spelling, and for a first usable plan."""
-        waiting: deque[Batch] = deque()
-        unusable: list[Decoded] = []
+        """Decode a whole file. It is an error if none of its rows has the fields."""
+        held: list[Decoded] = []
         problem: UsageError | None = None
         for batch in batches:
             problem = problem or next((part.plan.problem for part in batch.parts if part.plan.problem), None)
-            waiting.append(batch)
-            for decoded in self._settled(waiting, now):
-                unusable.append(decoded)
+            for decoded in self.feed(batch, now):
+                held.append(decoded)
                 if self._found or not problem:
-                    yield merged(unusable)
-                    unusable = []
-        for batch in waiting:
-            yield self.decode(batch, now)
-        if problem and any(decoded.rejected["missing_field"] for decoded in unusable):
+                    yield merged(held)
+                    held = []
+        self.finish()
+        if problem and any(decoded.rejected for decoded in held):
             raise problem
-        yield from unusable
+        yield from held
 
-    def _settled(self, waiting: deque[Batch], now: int) -> Iterator[Decoded]:
+    def feed(self, batch: Batch, now: int) -> Iterator[Decoded]:
+        """Decode what can be. A batch waits, with all after it, for the evidence that settles its spelling."""
+        self._waiting.append(batch)
+        if len(self._waiting) > 1:
+            with suppress(_Unsettled):
+                self._convert_all(batch, Tally(), now)
         try:
-            if len(waiting) > 1:
-                self._convert_all(waiting[-1], Tally(), now)
-            while waiting:
-                yield self.decode(waiting[0], now)
-                waiting.popleft()
-        except _Unsettled:
-            pass
+            while self._waiting:
+                decoded = self.decode(self._waiting[0], now)
+                self._waiting.popleft()
+                self.doubt = None
+                yield decoded
+        except _Unsettled as doubt:
+            self.doubt = str(doubt)
+
+    def finish(self) -> None:
+        if self.doubt:
+            raise UsageError(self.doubt)
 
     def decode(self, batch: Batch, now: int = 0) -> Decoded:
         tally = Tally()
@@ -131,8 +141,8 @@ class Decoder:
         if not converted:
             return tally.decoded(defaults=batch.defaults)
         events, rows = converted[0] if len(converted) == 1 else _interleaved(converted)
-        notes = [] if self._has_events else self._first_look(batch, events)
-        self._has_events = True
+        notes = [] if self.has_events else self._first_look(batch, events)
+        self.has_events = True
         if self._complete:
             events = self._complete(events, np.zeros_like(rows) if batch.messages is None else batch.messages[rows])
         return tally.decoded(self._screened(events, _Sieve(rows, batch.locate, tally)), batch.defaults, notes)
@@ -211,8 +221,8 @@ class Decoder:
         return read_integers(cells) if field.type == "integer" else read_texts(cells)
 
 
-class _Unsettled(UsageError):
-    pass
+class _Unsettled(Exception):
+    """`Undecided`, with the source of its row."""
 
 
 _REASONS = {

@@ -1,16 +1,18 @@
 """Reading files, folders, archives, standard input and tables, once."""
 
+# Paths are strings where thousands are looked at twice a second.
+# ruff: noqa: PTH100, PTH110, PTH112, PTH113, PTH118, PTH207
+
 import glob
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from trodden.connectors.decoded import Decoded, Tally, merged
+from trodden.connectors.decoded import Decoded, Tally, gathered, merged
 from trodden.connectors.decoder import Decoder
 from trodden.connectors.formats import open_format
-from trodden.connectors.formats.base import BATCH_ROWS
 from trodden.connectors.plans import NotData, Planner
 from trodden.connectors.presets import preset_named
 from trodden.connectors.streams import Source, check_expansion, guarded
@@ -31,7 +33,8 @@ def read_inputs(
     found = [_find(os.fspath(given)) if isinstance(given, str | os.PathLike) else given for given in inputs]
     total = sum(path.stat().st_size for files in found if isinstance(files, _Files) for path in files.paths)
     reading = _Reading(kind, settings, lambda done: progress(done, total) if progress else None)
-    return _gathered(decoded for number, given in enumerate(found, 1) for decoded in reading.input(given, number))
+    parts = (decoded for number, given in enumerate(found, 1) for decoded in reading.input(given, number))
+    return map(merged, gathered(parts, lambda decoded: decoded))
 
 
 def check_settings(kind: Kind[Any, Any], settings: Settings) -> None:
@@ -54,21 +57,31 @@ def _find(given: str) -> _Files:
     try:
         if path.exists() and not path.is_dir():
             return _Files(given, [path], is_group=False)
-        matches = [path] if path.exists() else sorted(map(Path, glob.glob(str(path), recursive=True)))  # noqa: PTH207
-        paths = [file for match in matches for file in (_walk(match) if match.is_dir() else [match]) if file.is_file()]
+        if paths := files_matching(str(path)):
+            return _Files(given, list(map(Path, paths)), is_group=True)
     except OSError as error:
-        raise UsageError(f"{given}: {_cause(error)}") from None
-    if not paths:
-        raise UsageError(f"{given}: {'the folder has no files' if matches else 'there is no such file'}")
-    return _Files(given, list(dict.fromkeys(paths)), is_group=True)
+        raise UsageError(explained(given, error)) from None
+    raise UsageError(f"{given}: {'the folder has no files' if path.is_dir() else 'there is no such file'}")
 
 
-def _is_hidden(path: PurePath) -> bool:
-    return any(part.startswith((".", "~$", "__MACOSX")) and part != ".." for part in path.parts)
+def files_matching(pattern: str) -> list[str]:
+    """The files of a glob, and those within the folders that it matches."""
+    matches = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
+    files = (file for match in matches for file in (_walk(match) if os.path.isdir(match) else [match]))
+    return sorted({file for file in files if os.path.isfile(file)})
 
 
-def _walk(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*") if not _is_hidden(path.relative_to(folder)))
+def _is_hidden(path: str) -> bool:
+    return any(part.startswith((".", "~$", "__MACOSX")) and part.strip(".") for part in path.split("/"))
+
+
+def _walk(folder: str) -> Iterator[str]:
+    def fail(error: OSError) -> None:
+        raise error
+
+    for parent, folders, names in os.walk(folder, onerror=fail):
+        folders[:] = [name for name in folders if not _is_hidden(name)]
+        yield from (os.path.join(parent, name) for name in names if not _is_hidden(name))
 
 
 def _cause(error: Exception) -> str:
@@ -108,7 +121,7 @@ class _Reading:
             with path.open("rb") as file:
                 start, size = self._done, os.fstat(file.fileno()).st_size
                 self._done += size
-                for decoded in self._stream(str(path), os.path.abspath(path), file):  # noqa: PTH100
+                for decoded in self._stream(str(path), os.path.abspath(path), file):
                     self._report(start + (min(file.tell(), size) if size else 0))
                     yield decoded
                 self._report(self._done)
@@ -163,12 +176,12 @@ def _members(source: Source) -> Iterator[tuple[str, IO[bytes]]]:
                 members = archive.infolist()
                 check_expansion(sum(m.compress_size for m in members), sum(m.file_size for m in members))
                 for member in members:
-                    if not member.is_dir() and not _is_hidden(PurePath(member.filename)):
+                    if not member.is_dir() and not _is_hidden(member.filename):
                         yield member.filename, guarded(archive.open(member))
         else:
             with tarfile.open(fileobj=source.stream, mode="r|", bufsize=2**16) as tape:
                 for entry in tape:
-                    if entry.isfile() and not _is_hidden(PurePath(entry.name)) and (file := tape.extractfile(entry)):
+                    if entry.isfile() and not _is_hidden(entry.name) and (file := tape.extractfile(entry)):
                         yield entry.name, guarded(file)
     except (tarfile.TarError, zipfile.BadZipFile, RuntimeError) as error:
         raise UsageError(f"the archive cannot be read ({error})") from None
@@ -191,17 +204,3 @@ def _passing_over(files: Iterable[Iterator[Decoded]]) -> Iterator[Decoded]:
         tally = Tally()
         tally.ignore("other_file", len(failures))
         yield tally.decoded(notes=[f"Passed over {failure}." for failure in failures[:_NAMED_FILES]])
-
-
-def _gathered(parts: Iterable[Decoded]) -> Iterator[Decoded]:
-    """The small parts joined, since each costs its reader a fixed amount."""
-    waiting: list[Decoded] = []
-    rows = 0
-    for part in parts:
-        waiting.append(part)
-        rows += part.events.num_rows
-        if rows >= BATCH_ROWS // 2:
-            yield merged(waiting)
-            waiting, rows = [], 0
-    if waiting:
-        yield merged(waiting)

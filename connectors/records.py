@@ -39,6 +39,14 @@ def parse_json(text: bytes | msgspec.Raw) -> Any:
         raise BadJson(f"this is not JSON ({error})") from None
 
 
+def is_json(line: bytes) -> bool:
+    """Whether the line is one whole object or array."""
+    try:
+        return isinstance(parse_json(line.lstrip(b"\x1e")), dict | list)
+    except BadJson:
+        return False
+
+
 def shown(record: object) -> str:
     with suppress(RecursionError, ValueError):
         return json.dumps(record, separators=(",", ":"))[:SAMPLE_LENGTH]

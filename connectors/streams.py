@@ -215,7 +215,7 @@ class Splitter:
         """The blocks from the stream's position, which must be at `offset`, up to the end of a line at `end`."""
         while data := stream.read(BLOCK_BYTES if end is None else min(BLOCK_BYTES, end - self.offset)):
             tally = Tally()
-            if not data.endswith(b"\n"):
+            if not data.endswith(b"\n") and self.offset + len(data) != end:
                 data = self._with_last_line(data, stream, tally)
             if self._has_quotes and count_of(data, b'"') % 2:
                 data += self._rest_of_quote(stream, None if end is None else end - self.offset - len(data))
@@ -247,7 +247,7 @@ class Splitter:
         """The lines up to the one that closes an open quote."""
         rest = b""
         for _ in range(MAX_ROW_LINES):
-            if rest.count(b'"') % 2 or len(rest) > MIB or len(rest) == room:
+            if rest.count(b'"') % 2 or len(rest) > MIB or (room is not None and len(rest) >= room):
                 break
             rest += stream.readline(self._longest)
         return rest

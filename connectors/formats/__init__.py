@@ -8,7 +8,7 @@ from trodden.connectors.decoder import Decoder
 from trodden.connectors.formats.base import Format
 from trodden.connectors.plans import NotData, Planner
 from trodden.connectors.presets import preset_named
-from trodden.connectors.records import BadJson, parse_json
+from trodden.connectors.records import is_json
 from trodden.connectors.streams import HEAD_BYTES, Source, bare_name
 from trodden.core.events import Origin
 from trodden.core.kind import Kind
@@ -55,22 +55,15 @@ def _by_start(starts: dict[bytes, str], head: bytes) -> str | None:
     return next((name for start, name in starts.items() if re.match(start, head[:8192])), None)
 
 
-def _is_json(line: bytes) -> bool:
-    try:
-        return isinstance(parse_json(line.lstrip(b"\x1e")), dict | list)
-    except BadJson:
-        return False
-
-
 def _json_layout(source: Source) -> str:
     """Whether JSON is one document or a value on each line."""
     if bare_name(source.name).suffix.lower() in (".jsonl", ".ndjson"):
         return "jsonl"
     first, *others = source.head.strip().split(b"\n", 3)[:3]
     if not others:
-        is_whole_line = len(source.head) < HEAD_BYTES and source.head.endswith(b"\n") and _is_json(first)
+        is_whole_line = len(source.head) < HEAD_BYTES and source.head.endswith(b"\n") and is_json(first)
         return "jsonl" if is_whole_line else "json"
-    return "jsonl" if _is_json(first) or (len(others) == 2 and all(map(_is_json, others))) else "json"
+    return "jsonl" if is_json(first) or (len(others) == 2 and all(map(is_json, others))) else "json"
 
 
 def _recognise(source: Source, settings: Settings) -> tuple[str, Source]:

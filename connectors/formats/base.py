@@ -51,6 +51,10 @@ class LineFormat(Format):
     @abstractmethod
     def parse(self, block: Block) -> Batch: ...
 
+    def is_whole(self, last_line: bytes) -> bool:
+        """Whether a line with no line break yet shows that it is complete."""
+        return False
+
     def read(self, source: Source) -> Iterator[Batch]:
         blocks = self.splitter.blocks(source.stream)
         for block in blocks:

@@ -17,7 +17,7 @@ from trodden.connectors.expressions import TOPIC, Constant
 from trodden.connectors.formats.base import BATCH_ROWS, Format, LineFormat
 from trodden.connectors.geojson import Record
 from trodden.connectors.presets import apply_preset
-from trodden.connectors.records import JSON, BadJson, Shapes, are_plain, parse_json, records_in, shown
+from trodden.connectors.records import JSON, BadJson, Shapes, are_plain, is_json, parse_json, records_in, shown
 from trodden.connectors.streams import Block, Source
 from trodden.core.errors import UsageError
 
@@ -90,6 +90,9 @@ class JsonLines(_Records, LineFormat):
             if len(values) == block.line_count and are_plain(values, self._place):
                 return Batch(self._parts(values), block.locate, block.tally)
         return self._parse_each(block)
+
+    def is_whole(self, last_line: bytes) -> bool:
+        return is_json(last_line)
 
     def _value(self, line: bytes) -> object:
         return parse_json(line.lstrip(b"\x1e"))
