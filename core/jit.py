@@ -33,6 +33,11 @@ def inline(function: F) -> F:
     return _compile(function, no_cpython_wrapper=True, forceinline=True)
 
 
+def lean(function: F) -> F:
+    """Like `inline`, without counting references to its arrays. It may neither allocate nor return one."""
+    return _compile(function, no_cpython_wrapper=True, forceinline=True, _nrt=False)
+
+
 def _compile(function: F, **flags: bool) -> F:
     folder = _cache_folder()
     outer = numba.config.CACHE_DIR

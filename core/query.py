@@ -62,6 +62,8 @@ class Query(Options):
 
     def check_override(self, default: Self) -> None:
         """Refuse what a query may not change about its stream's default query."""
+        if self.max_patterns > default.max_patterns:
+            raise UsageError(f"max_patterns cannot go above this stream's {default.max_patterns:,}")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,18 +5,22 @@ from collections import Counter
 from trodden.connectors.decoded import Decoded, Rejection
 from trodden.core.errors import UsageError
 
+_NOTES_SHOWN = 5
+
 
 class Account:
     def __init__(self) -> None:
         self.accepted = 0
         self.rejected: Counter[str] = Counter()
         self.ignored: Counter[str] = Counter()
+        self.notes: dict[str, None] = {}
         self._first: dict[str, Rejection] = {}
 
     def add(self, decoded: Decoded, in_future: int = 0) -> None:
         self.accepted += decoded.events.num_rows - in_future
         self.rejected += decoded.rejected + Counter(in_future=in_future)
         self.ignored += decoded.ignored
+        self.notes |= dict.fromkeys(decoded.notes)
         for sample in decoded.samples:
             self._first.setdefault(sample.reason, sample)
 
@@ -27,6 +31,11 @@ class Account:
             if sample := self._first.get(reason):
                 raise UsageError(f"no row is usable: {sample.source}: {sample.detail.removesuffix('.')}")
         raise UsageError(f"no row is usable: {self}" if self.rejected or self.ignored else "the input has no rows")
+
+    def lines(self) -> list[str]:
+        notes = list(self.notes)
+        more = [f"and {len(notes) - _NOTES_SHOWN:,} more such notes"] if len(notes) > _NOTES_SHOWN else []
+        return [*notes[:_NOTES_SHOWN], *more, str(self)]
 
     def __str__(self) -> str:
         parts = [f"read {self.accepted:,} event{'' if self.accepted == 1 else 's'}"]

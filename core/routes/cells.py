@@ -54,7 +54,11 @@ def cell_visits(points: Floats, times: Ints, opens: Mask, finds_turns: Mask, set
         rows,
         trip_opens,
     )
-    return entered.take(rows[:count], trip_opens[:count])
+    visits = entered.take(rows[:count], trip_opens[:count])
+    # A wait at a turning point is no part of the way back.
+    turns = np.flatnonzero((visits.opens & ~entered.opens[rows[:count]])[:-1])
+    visits.times[turns] = np.maximum(visits.times[turns], times[visits.fixes[turns + 1] - 1])
+    return visits
 
 
 @kernel

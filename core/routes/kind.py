@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from trodden.core.arrays import Columns, Floats, Ints, Mask
 from trodden.core.crew import Crew
-from trodden.core.events import DEVICE, LAT, LON, TIME, Field, Need, Origin
+from trodden.core.events import ACCURACY, DEVICE, LAT, LON, TIME, Field, Need, Origin
 from trodden.core.kind import Kind
 from trodden.core.result import Result
 from trodden.core.routes import stretches
@@ -28,7 +28,7 @@ _FIELDS = (
     replace(LAT, fallbacks=(*LAT.fallbacks, "y")),
     replace(LON, fallbacks=(*LON.fallbacks, "x")),
     Field("place", "text", ("placeid", "zone", "zoneid", "stop", "stopid", "station", "stationid"), ("location",)),
-    Field("accuracy", "number", ("acc", "horizontalaccuracy", "gpsaccuracy", "hacc")),
+    ACCURACY,
     Field("trip", "text", ("tripid",)),
 )
 

@@ -61,6 +61,7 @@ class RouteQuery(SupportQuery):
             raise UsageError(f"max_length ({self.max_length}) is below min_length ({self.min_length})")
 
     def check_override(self, default: Self) -> None:
+        super().check_override(default)
         if self.min_devices < default.min_devices:
             raise UsageError(f"min_devices cannot go below this stream's {default.min_devices}")
 

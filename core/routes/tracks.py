@@ -118,14 +118,14 @@ def _without_outliers(points: Floats, times: Ints, track: Ints, rules: Rules) ->
 def _moving(
     points: Floats, times: Ints, run: Ints, stay: int, rules: Rules, rows: Ints, opens: Mask, scratch: Floats
 ) -> int:
-    """Copy the points of a run that are not parked to `rows`, which may be the run's own memory."""
+    """Copy the points of a run outside its stays to `rows`, which may be the run's own memory."""
     count = at = search_from = 0
     while at < run.size:
         arrival = departure = run.size
         if stay:
             arrival, departure, search_from = _next_stay(points, times, run, search_from, rules, scratch)
         opens[count] = True
-        for moving in range(at, arrival):
+        for moving in range(at, min(arrival + 1, run.size)):
             rows[count] = run[moving]
             count += 1
         at = departure
@@ -136,7 +136,7 @@ def _moving(
 def _next_stay(
     points: Floats, times: Ints, run: Ints, start: int, rules: Rules, scratch: Floats
 ) -> tuple[int, int, int]:
-    """The parked range of the next stay, and where the stay ends; all `run.size` if there is none."""
+    """The points of arrival at the next stay and of departure, and where it ends; `run.size` for what is not there."""
     first = first_end = last = last_end = -1
     # All points from `pivot` to `seen` are within `spread` of it, which often vouches for the next anchor too.
     pivot, seen, spread = -1, -1, 0.0
@@ -166,7 +166,7 @@ def _next_stay(
     if _spread(points, run[last:], rules.stay_radius) <= rules.stay_radius:
         return arrival, run.size, run.size
     departure = last + _near_median(points, run[last : last_end + 1], close, scratch)[1]
-    return arrival, max(arrival, departure) + 1, last_end + 1
+    return arrival, max(arrival + 1, departure), last_end + 1
 
 
 @helper

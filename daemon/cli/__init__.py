@@ -2,6 +2,7 @@
 
 import os
 import sys
+from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn, cast
 
@@ -18,6 +19,8 @@ _COMMANDS = {
     "query": "Ask a running daemon.",
     "mine": "Find patterns in files.",
     "replay": "Publish files as live devices would.",
+    "backup": "Copy the store, also while the daemon runs.",
+    "forget": "Erase one device or user from a stream.",
 }
 
 
@@ -49,15 +52,23 @@ def trodden() -> None:
     """Exact, live frequent patterns: routes, click sequences and paths, co-locations and ranges."""
 
 
+class _WithoutUnusedExtras:
+    """Arrow imports pandas, and Numba SciPy, merely because they are installed; that doubles a small run's time."""
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
+        if name in ("pandas", "scipy"):
+            raise ModuleNotFoundError(name, name=name)
+
+
 def main() -> NoReturn:
     # Nothing here multiplies matrices, and each BLAS thread would spin at import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.meta_path.insert(0, _WithoutUnusedExtras())
     status = _run()
-    for stream in (sys.stdout, sys.stderr):
-        stream.flush()
-    if status == 130:
-        os._exit(status)  # a compile or a read in another thread cannot be interrupted
-    sys.exit(status)
+    with suppress(OSError):
+        sys.stdout.flush()
+    # All files are closed by now. An ordinary exit would wait for a thread that is compiling, and tear down slowly.
+    os._exit(status)
 
 
 def _run() -> int:

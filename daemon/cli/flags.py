@@ -2,11 +2,28 @@
 
 from collections.abc import Iterable, Mapping
 from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 import click
 
 from trodden.core.options import Option
+
+config_argument = click.argument("config", type=Path, default="config.toml")
+config_option = click.option("--config", type=Path, default="config.toml", show_default=True, metavar="FILE")
+
+
+def url_flag() -> click.Option:
+    return click.Option(
+        ["--url"], default="http://127.0.0.1:8080", envvar="TRODDEN_URL", show_default=True, show_envvar=True
+    )
+
+
+def output_flags(formats: Iterable[str]) -> list[click.Option]:
+    return [
+        click.Option(["--format"], metavar="|".join(formats), help="[default: table]"),
+        click.Option(["--output", "-o"], type=Path, metavar="FILE", help="Write here, in the format of its suffix."),
+    ]
 
 
 def flags_for(options: Iterable[Option], *, defaults: bool = True, hidden: bool = False) -> list[click.Parameter]:

@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from trodden.core.kinds import KINDS, KindEntry, kind_named
-from trodden.daemon.cli.flags import OptionsCommand, flags_for, given
+from trodden.daemon.cli.flags import OptionsCommand, flags_for, given, output_flags
 from trodden.daemon.cli.terminal import progress_bar, say, show, table_width
 from trodden.daemon.output import TABLE_TOP, checked_format, format_by_suffix, formats_of
 
@@ -21,8 +21,7 @@ class _Kinds(click.Group):
         entry = kind_named(cmd_name)
         params = [
             click.Argument(["files"], nargs=-1, metavar="FILE..."),
-            click.Option(["--format"], metavar="|".join(formats_of(entry)), help="[default: table]"),
-            click.Option(["--output", "-o"], type=Path, metavar="FILE", help="Write here, in the suffix's format."),
+            *output_flags(formats_of(entry)),
             *flags_for(entry.query.declared().values()),
             *flags_for(o for o in entry.settings.declared().values() if o.name != "max_events"),
             *flags_for([entry.settings.declared()["max_events"]], defaults=False),
@@ -48,7 +47,8 @@ def _mine(entry: KindEntry, files: tuple[str, ...], format: str | None, output: 
     on_first_compile(say)
     with progress_bar("Reading") as advance:
         answer = job.run(files or ["-"], advance)
-    say(str(job.account))
+    for line in job.account.lines():
+        say(line)
     if output:
         answer.write(output, format)
     else:

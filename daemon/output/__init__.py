@@ -28,9 +28,13 @@ def checked_format(entry: KindEntry, name: str) -> str:
     return name.lower()
 
 
-def format_by_suffix(entry: KindEntry, path: PurePath) -> str:
+def suffix_format(path: PurePath) -> str:
     suffix = path.suffix.lower().removeprefix(".")
-    name = _SUFFIXES.get(suffix, suffix)
+    return _SUFFIXES.get(suffix, suffix or "table")
+
+
+def format_by_suffix(entry: KindEntry, path: PurePath) -> str:
+    name = suffix_format(path)
     if name not in formats_of(entry):
         suffixes = ", ".join(f".{name}" for name in ("txt", *formats_of(entry)[1:]))
         raise UsageError(f"the name {path.name!r} names no format of {entry.name}; end it in one of {suffixes}")

@@ -98,8 +98,8 @@ def between_stays(points, stay, radius):
     trips, start = [], 0
     for windows in stays:
         arrival = close(windows[0])[0] if windows[0][0] else 0
-        trips.append(points[start:arrival])
-        start = max(arrival, close(windows[-1])[-1]) + 1
+        trips.append(points[start : arrival + 1])
+        start = max(arrival + 1, close(windows[-1])[-1])
         if all(apart(points[windows[-1][0]], point) <= radius for point in points[windows[-1][0] :]):
             start = len(points)
     return [*trips, points[start:]]
@@ -169,7 +169,11 @@ def located_trips(points, unmarked, settings, zone_at):
             for part in split(trip, lambda a, b: apart(a, b) > (settings.fill or 3000 * scale)):
                 samples = filled(part, 100 * scale)
                 visits = merged([Visit(h3.latlng_to_cell(*degrees(p.at), settings.resolution), *p) for p in samples])
-                yield from map(smoothed, split_at_turns(visits, 500 * scale) if unmarked else [visits])
+                first, *turned = map(smoothed, split_at_turns(visits, 500 * scale) if unmarked else [visits])
+                yield first
+                for start, *rest in turned:
+                    left = max((point.time for point in part if rest and point.time < rest[0].time), default=0)
+                    yield [start._replace(time=max(start.time, left)), *rest]
 
 
 def is_cell(place):

@@ -1,0 +1,1 @@
+"""MQTT, with each message acknowledged only when the caller says so."""

@@ -1,0 +1,221 @@
+"""One connection. aiomqtt acknowledges on receipt, which loses messages in a crash, so this adapts it.
+
+It relies on private attributes of aiomqtt and paho; a test names each.
+"""
+
+import asyncio
+import io
+import math
+import socket
+import struct
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+import aiomqtt
+from paho.mqtt import client as paho
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.properties import Properties
+
+from trodden.connectors.decoded import Message
+from trodden.connectors.mqtt.options import Broker
+
+BATCH_MESSAGES = 32_768
+BATCH_BYTES = 16 * 2**20
+_RECEIVE_MAXIMUM = 30_000
+_NEVER_EXPIRES = 2**32 - 1
+_READS_A_TURN = 200  # then HTTP requests get the event loop
+_PUBACK = struct.Struct("!BBH")
+
+
+@dataclass
+class Batch:
+    messages: list[Message] = field(default_factory=list)
+    ids: list[int] = field(default_factory=list)
+    size: int = 0
+
+    @property
+    def is_full(self) -> bool:
+        return len(self.messages) >= BATCH_MESSAGES or self.size >= BATCH_BYTES
+
+
+class Unanswered(aiomqtt.MqttError):
+    """The broker closed the connection instead of accepting it."""
+
+
+class Connection(aiomqtt.Client):
+    """Never reconnected: ids acknowledged on a later connection would stand for other messages."""
+
+    def __init__(self, broker: Broker, protocol: str, client_id: str, *, persistent: bool) -> None:
+        session: dict[str, Any] = {"protocol": aiomqtt.ProtocolVersion.V311, "clean_session": not persistent}
+        if protocol == "5":
+            properties = Properties(PacketTypes.CONNECT)
+            properties.ReceiveMaximum = _RECEIVE_MAXIMUM
+            properties.SessionExpiryInterval = _NEVER_EXPIRES if persistent else 0
+            session = {"protocol": aiomqtt.ProtocolVersion.V5, "clean_start": not persistent, "properties": properties}
+        super().__init__(
+            broker.host,
+            broker.port,
+            identifier=client_id,
+            username=broker.username,
+            password=broker.password,
+            tls_context=broker.tls,
+            transport="websockets" if broker.websocket_path else "tcp",
+            websocket_path=broker.websocket_path,
+            keepalive=broker.keepalive,
+            socket_options=[(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)],
+            **session,
+        )
+        self.session_present = False
+        self._batch = Batch()
+        self._arrived = asyncio.Event()
+        self._unread = io.BytesIO()
+        self._sending: dict[int, asyncio.Future[str | None]] = {}
+        self._drained = False
+        self._next_turn: asyncio.Handle | None = None
+        self._client.manual_ack_set(True)
+        self._client.disable_logger()
+        self._receive = self._client._sock_recv
+        self._client._sock_recv = self._buffered_receive  # type: ignore[method-assign]
+        self._disconnected.add_done_callback(self._wake)
+
+    async def next_batch(self) -> Batch:
+        """All that has come since the last; raises MqttError once the connection is gone."""
+        await self._arrived.wait()
+        if self._disconnected.done():
+            raise self._disconnected.exception() or aiomqtt.MqttError("the broker closed the connection")
+        self._arrived.clear()
+        batch, self._batch = self._batch, Batch()
+        if batch.is_full:
+            self._start_reading()
+        return batch
+
+    def acknowledge(self, batch: Batch) -> None:
+        if batch.ids and not self._disconnected.done():
+            # In one write; paho's own `ack` makes a system call for each.
+            packets = b"".join([_PUBACK.pack(paho.PUBACK, 2, number) for number in batch.ids])
+            self._client._packet_queue(paho.PUBACK, packets, 0, 1)
+
+    async def subscribe_all(self, filters: list[str]) -> list[str]:
+        """Returns the filters that were refused, or granted only at QoS 0."""
+        # The answer waits behind any backlog.
+        codes: Any = await self.subscribe([(topic, 1) for topic in filters], timeout=math.inf)
+        return [topic for topic, code in zip(filters, codes, strict=True) if code.value not in (1, 2)]
+
+    async def send(self, topic: str, payload: bytes, *, retain: bool = False) -> None:
+        """Publish at QoS 1. Unlike `publish`, this fails if the broker refuses or the connection ends."""
+        sent = self._client.publish(topic, payload, qos=1, retain=retain)
+        if sent.rc or self._disconnected.done():
+            raise aiomqtt.MqttError("the connection is gone")
+        self._sending[sent.mid] = answer = self._loop.create_future()
+        if refusal := await answer:
+            raise aiomqtt.MqttError(refusal)
+
+    def abandon(self) -> None:
+        self._client._sock_close()
+
+    def _wake(self, gone: asyncio.Future[None]) -> None:
+        if not gone.cancelled():
+            gone.exception()  # or asyncio would log it as never retrieved
+        self._arrived.set()
+        for number in list(self._sending):
+            self._answer(number, "the connection is gone")
+
+    def _answer(self, number: int, refusal: str | None) -> None:
+        if (answer := self._sending.pop(number, None)) and not answer.done():
+            answer.set_result(refusal)
+
+    def _on_publish(self, client: paho.Client, userdata: Any, mid: int, reason_code: Any, properties: Any) -> None:
+        self._answer(mid, f"the broker refuses it: {reason_code}" if reason_code.is_failure else None)
+
+    def _on_connect(self, client: paho.Client, userdata: Any, flags: paho.ConnectFlags, *rest: Any) -> None:
+        self.session_present = flags.session_present
+        super()._on_connect(client, userdata, flags, *rest)
+
+    def _on_disconnect(self, *arguments: Any) -> None:
+        if not self._connected.done():  # aiomqtt would wait for its timeout
+            self._connected.set_exception(Unanswered("it closed the connection without an answer"))
+        super()._on_disconnect(*arguments)
+
+    def _on_message(self, client: paho.Client, userdata: Any, message: paho.MQTTMessage) -> None:
+        batch, topic = self._batch, message._topic.decode(errors="replace")
+        batch.messages.append(Message(topic, bytes(message.payload), bool(message.retain)))
+        batch.size += len(topic) + len(message.payload)
+        if message.qos:
+            batch.ids.append(message.mid)
+
+    def _on_socket_open(self, client: paho.Client, userdata: Any, sock: Any) -> None:
+        super()._on_socket_open(client, userdata, sock)
+        self._loop.call_soon_threadsafe(self._start_reading)
+
+    def _on_socket_register_write(self, client: paho.Client, userdata: Any, sock: Any) -> None:
+        # aiomqtt would add its writer a turn later, even if the socket has closed by then.
+        self._loop.call_soon_threadsafe(self._start_writing)
+
+    def _start_writing(self) -> None:
+        if sock := self._client.socket():
+            self._loop.add_writer(sock.fileno(), self._client.loop_write)
+
+    def _start_reading(self) -> None:
+        if sock := self._client.socket():
+            self._loop.add_reader(sock.fileno(), self._read)
+            self._read()
+
+    def _read(self) -> None:
+        if self._next_turn:
+            self._next_turn.cancel()
+        self._drained = False
+        try:
+            for _ in range(_READS_A_TURN):
+                if self._drained or self._batch.is_full or self._client.loop_read():
+                    break
+            else:  # what is buffered here or in TLS raises no event
+                self._next_turn = self._loop.call_soon(self._read)
+        except Exception as error:
+            self.abandon()
+            if not self._disconnected.done():
+                self._disconnected.set_exception(aiomqtt.MqttError(f"the broker sent something unreadable: {error}"))
+        if self._batch.messages:
+            self._arrived.set()
+        if self._batch.is_full and (sock := self._client.socket()):
+            self._loop.remove_reader(sock.fileno())  # TCP pushes back, and the broker holds the backlog
+
+    def _buffered_receive(self, bufsize: int) -> bytes:
+        """paho reads each message in three or more pieces."""
+        if data := self._unread.read(bufsize):
+            return data
+        try:
+            self._unread = io.BytesIO(self._receive(2**16))
+        except BlockingIOError:
+            self._drained = True
+            raise
+        return self._unread.read(bufsize)
+
+
+@asynccontextmanager
+async def connect(broker: Broker, client_id: str, *, persistent: bool) -> AsyncIterator[Connection]:
+    connection = await _open(broker, client_id, persistent)
+    try:
+        yield connection
+    finally:
+        with suppress(aiomqtt.MqttError, TimeoutError):
+            await asyncio.wait_for(connection.__aexit__(None, None, None), 2)
+        connection.abandon()
+
+
+async def _open(broker: Broker, client_id: str, persistent: bool) -> Connection:
+    for protocol in broker.protocols:
+        connection = Connection(broker, protocol, client_id, persistent=persistent)
+        try:
+            return await connection.__aenter__()
+        except BaseException as error:
+            connection.abandon()
+            too_new = isinstance(error, Unanswered) or getattr(error, "rc", None) == "Unsupported protocol version"
+            if not too_new or protocol == broker.protocols[-1]:
+                raise
+    raise AssertionError("a broker has at least one protocol")
+
+
+def cause_of(error: aiomqtt.MqttError) -> str:
+    return str(error.rc if isinstance(error, aiomqtt.MqttCodeError) and not isinstance(error.rc, int) else error)

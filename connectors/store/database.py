@@ -1,0 +1,140 @@
+"""Opening the store's file, and refusing one that cannot be trusted."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from trodden.core.errors import UsageError
+
+FILE_NAME = "trodden.db"
+FORMAT = 1
+_APPLICATION_ID = int.from_bytes(b"trod")
+_SCHEMA = f"""
+BEGIN;
+CREATE TABLE streams (name TEXT PRIMARY KEY, kind TEXT NOT NULL, edge INTEGER NOT NULL, salt BLOB NOT NULL);
+-- `data` is an Arrow IPC stream. `oldest` and `newest` are null when no event has a time. `held` ones are not yet due.
+CREATE TABLE batches (
+    id INTEGER PRIMARY KEY, stream TEXT NOT NULL, held INTEGER NOT NULL, events INTEGER NOT NULL,
+    oldest INTEGER, newest INTEGER, columns TEXT NOT NULL, crc INTEGER NOT NULL, data BLOB NOT NULL
+);
+CREATE INDEX batches_by_stream ON batches (stream, held, events, oldest, newest, columns);
+CREATE TABLE positions (stream TEXT, key TEXT, position BLOB NOT NULL, PRIMARY KEY (stream, key));
+CREATE TABLE forgotten (stream TEXT, digest BLOB, until INTEGER NOT NULL, PRIMARY KEY (stream, digest));
+PRAGMA application_id = {_APPLICATION_ID};
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+
+
+class InUse(UsageError):
+    pass
+
+
+class Damaged(UsageError):
+    def __init__(self, path: Path, cause: object) -> None:
+        super().__init__(f"the store {path} is damaged ({cause}); restore a backup, or move it away to start empty")
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Make the state folder, private, and keep other daemons out: WAL alone would admit them."""
+    try:
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _create_private(folder / "lock")
+        lock = sqlite3.connect(folder / "lock", timeout=0, isolation_level=None)
+    except OSError as error:
+        raise UsageError(f"cannot write to the state folder {folder}: {error.strerror}") from None
+    with closing(lock):
+        try:
+            lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")  # SQLite's file locks are portable
+        except sqlite3.Error as error:
+            if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
+                raise InUse(f"another trodden is using the state folder {folder}") from None
+            raise UsageError(f"cannot lock the state folder {folder}: {error}") from None
+        yield
+
+
+def _create_private(path: Path) -> None:
+    # Closing any descriptor of a file would drop this process's locks on it, so an existing one is left unopened.
+    if not path.exists():
+        path.touch(0o600)
+    elif not os.access(path, os.W_OK):
+        raise PermissionError(0, f"{path.name} is read-only")
+
+
+def open_for_writing(folder: Path) -> sqlite3.Connection:
+    """The caller holds the lock. Nothing is written before the file has passed its checks."""
+    path = folder / FILE_NAME
+    try:
+        _create_private(path)
+    except OSError as error:
+        raise UsageError(f"cannot write to the state folder {folder}: {error.strerror}") from None
+    database = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
+    try:
+        with refusing_damage(path):
+            is_new = not database.execute("SELECT count(*) FROM sqlite_master").fetchone()[0]
+            if not is_new:
+                _check(database, path)
+            database.execute("PRAGMA page_size = 16384")
+            for setting in ("journal_mode = WAL", "synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
+                database.execute(f"PRAGMA {setting}")
+            database.execute(f"PRAGMA journal_size_limit = {32 * 2**20}")
+            if is_new:
+                database.executescript(_SCHEMA)
+    except UsageError:
+        database.close()
+        raise
+    return database
+
+
+def open_for_reading(path: Path) -> sqlite3.Connection:
+    """Safe beside a running daemon."""
+    if not path.is_file():
+        raise UsageError(f"there is no store at {path}")
+    with refusing_damage(path):
+        database = sqlite3.connect(
+            f"{path.resolve().as_uri()}?mode=ro", uri=True, isolation_level=None, check_same_thread=False
+        )
+        _check(database, path)
+    return database
+
+
+@contextmanager
+def refusing_damage(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        raise UsageError(f"cannot use the store {path}: {error}") from None
+    except sqlite3.DatabaseError as error:
+        raise Damaged(path, error) from None
+
+
+def _check(database: sqlite3.Connection, path: Path) -> None:
+    if database.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+        raise UsageError(f"{path} is not a store of trodden")
+    if (format := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT:
+        raise UsageError(
+            f"the store {path} has format {format}, and this trodden reads up to {FORMAT}; upgrade trodden"
+        )
+    if (verdict := database.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+        raise Damaged(path, verdict.splitlines()[-1])
+
+
+def back_up(folder: Path, target: Path) -> None:
+    """A consistent copy, made without stopping the daemon."""
+    with closing(open_for_reading(folder / FILE_NAME)) as database:
+        try:
+            target.touch(0o600, exist_ok=False)
+        except OSError as error:
+            raise UsageError(f"cannot create {target}: {error.strerror}") from None
+        try:
+            database.execute("VACUUM INTO ?", (str(target),))
+            with target.open("rb+") as copy:
+                os.fsync(copy.fileno())
+        except BaseException as error:
+            target.unlink()
+            if isinstance(error, sqlite3.Error):
+                raise OSError(f"cannot write {target}: {error}") from None
+            raise

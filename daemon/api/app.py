@@ -1,0 +1,183 @@
+"""The HTTP routes."""
+
+import asyncio
+from contextlib import suppress
+from functools import partial
+from importlib.metadata import version
+from typing import Annotated, Any
+
+import msgspec
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Path, Request, Response
+from fastapi.exceptions import RequestValidationError
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
+from starlette.exceptions import HTTPException as StarletteHTTPException
+
+from trodden.core.errors import UsageError, suggest
+from trodden.core.times import iso
+from trodden.daemon import clock
+from trodden.daemon.api import openapi
+from trodden.daemon.api.bodies import Bodies
+from trodden.daemon.api.guard import Access, bears, refusal
+from trodden.daemon.api.queries import QueryPool, answer_response, given_in
+from trodden.daemon.ingest import StoreUnavailable
+from trodden.daemon.ledger import Delivery
+from trodden.daemon.output import MEDIA_TYPES, checked_format
+from trodden.daemon.searching import search
+from trodden.daemon.service import Service
+from trodden.daemon.stream import Stream
+
+_METRICS_PATIENCE = 0.02
+
+
+def json_response(content: object, status: int = 200, headers: Any = None) -> Response:
+    return Response(msgspec.json.encode(content) + b"\n", status, headers, "application/json")
+
+
+def make_app(service: Service, control_token: str) -> FastAPI:
+    """`control_token` is known only to those who can read the state folder."""
+    app = FastAPI(title="trodden", version=version("trodden"), docs_url=None, redoc_url=None, openapi_url=None)
+    for error_type in (StarletteHTTPException, RequestValidationError, UsageError, StoreUnavailable, MemoryError):
+        app.add_exception_handler(error_type, _error_response)
+
+    def router(access: Access) -> APIRouter:
+        async def guard(request: Request) -> None:
+            if refused := refusal(request, service.config.tokens, access):
+                raise refused
+
+        return APIRouter(dependencies=[Depends(guard)], responses=openapi.ERRORS)
+
+    reading, writing = router("read"), router("write")
+    pool, bodies = QueryPool(service.config.service), Bodies()
+    refreshing: dict[Stream, asyncio.Future[Any]] = {}
+
+    async def named_stream(name: Annotated[str, Path(examples=list(service.streams))]) -> Stream:
+        if name not in service.streams:
+            raise HTTPException(404, f"there is no stream {name!r:.80}; {suggest(name, service.streams)}")
+        await service.loaded.wait()
+        return service.streams[name]
+
+    NamedStream = Annotated[Stream, Depends(named_stream)]
+
+    @app.get("/healthz")
+    async def alive() -> Response:
+        """The process answers."""
+        return json_response({"alive": True})
+
+    @app.get("/readyz", responses={503: {"description": "Not ready."}})
+    async def ready(request: Request) -> Response:
+        """The store is replayed and writable, the kernels are warm, and the subscriptions are granted."""
+        problems = service.health.problems
+        details = {} if refusal(request, service.config.tokens, "read") else {"problems": problems}
+        return json_response({"ready": not problems, **details}, 503 if problems else 200)
+
+    @reading.get("/openapi.json", include_in_schema=False)
+    async def document() -> Response:
+        return json_response(app.openapi())
+
+    @reading.get("/metrics", response_class=Response)
+    async def metrics() -> Response:
+        """Prometheus text."""
+        # A busy window must not delay a scrape; its gauges are then those of its latest snapshot.
+        for stream in service.streams.values():
+            if stream not in refreshing or refreshing[stream].done():
+                refreshing[stream] = stream.snapshot()
+        await asyncio.wait(refreshing.values(), timeout=_METRICS_PATIENCE)
+        return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
+
+    @reading.get("/v1/streams")
+    async def streams() -> Response:
+        """Each stream's window, and the account of its input since the daemon started."""
+        await service.loaded.wait()
+        return json_response({"streams": [await _status(service, stream) for stream in service.streams.values()]})
+
+    @reading.get(
+        "/v1/streams/{name}/patterns",
+        openapi_extra={"parameters": [openapi.format_parameter(service), *openapi.query_parameters(service)]},
+    )
+    async def patterns(stream: NamedStream, request: Request) -> Response:
+        """The patterns in every event acknowledged so far."""
+        given = given_in(request, stream.config.entry.query.declared())
+        format = checked_format(stream.config.entry, str(given.pop("format", None) or "json"))
+        query, default = stream.config.query(given, also_known=("format",)), service.defaults[stream.name]
+        with service.metrics.query_seconds.labels(stream.name).time():
+            answer = await pool.run(
+                request, default.answer if query == default.query else partial(search, stream, query)
+            )
+        return await answer_response(answer, format)
+
+    @reading.get(
+        "/v1/streams/{name}/reports/{report}", openapi_extra={"parameters": [openapi.format_parameter(service)]}
+    )
+    async def report(stream: NamedStream, report: str, request: Request) -> Response:
+        """The report's latest emission."""
+        reports, given = service.reports[stream.name], given_in(request, {})
+        if report not in reports:
+            raise HTTPException(404, f"{stream.name} has no report {report!r:.80}; {suggest(report, reports)}")
+        format = checked_format(stream.config.entry, str(given.pop("format", None) or "json"))
+        if given:
+            raise UsageError(f"a report takes only format, not {next(iter(given))!r:.80}; ask /patterns instead")
+        with suppress(TimeoutError):
+            async with asyncio.timeout(60):
+                await reports[report].attempted.wait()
+        if not (emission := reports[report].latest):
+            causes = "; ".join(reports[report].health.problems.values()) or "its first search is still running"
+            raise HTTPException(409, f"the report has no emission yet: {causes}")
+        text = emission.text(format) if format in emission.texts else await asyncio.to_thread(emission.text, format)
+        return Response(text, media_type=MEDIA_TYPES[format])
+
+    @reading.get("/v1/streams/{name}/rejected")
+    async def rejected(stream: NamedStream) -> Response:
+        """The latest rejected inputs, newest first."""
+        return json_response({"rejected": list(stream.rejections)})
+
+    @writing.post("/v1/streams/{name}/events", openapi_extra=openapi.EVENTS_BODY)
+    async def events(stream: NamedStream, request: Request) -> Response:
+        """Add events. The answer comes once they are on disk."""
+        async with bodies.read(request) as body:
+            content_type = request.headers.get("content-type", "")
+            decoded = await asyncio.to_thread(stream.decoder.decode_body, body, content_type, clock.now())
+            [receipt] = await service.ingest.commit([Delivery(stream, decoded)])
+        extras = {"in_future": receipt.in_future, "ignored": decoded.ignored}
+        return json_response(
+            {"accepted": receipt.accepted, "rejected": receipt.rejected} | {k: v for k, v in extras.items() if v}
+        )
+
+    @app.post("/control/forget/{name}", include_in_schema=False)
+    async def forget(name: str, request: Request) -> Response:
+        if not bears(request, control_token):
+            raise HTTPException(403, "this is for `trodden forget`, on the daemon's machine")
+        async with bodies.read(request) as body:
+            return json_response(
+                {"erased": await service.forget(await named_stream(name), body.decode(errors="replace"))}
+            )
+
+    app.include_router(reading)
+    app.include_router(writing)
+    return app
+
+
+async def _status(service: Service, stream: Stream) -> dict[str, object]:
+    snapshot = await stream.snapshot()
+    return {
+        "name": stream.name,
+        "kind": stream.config.entry.name,
+        "topics": stream.config.topics,
+        "events": snapshot.events,
+        "oldest": iso(snapshot.oldest),
+        "newest": iso(snapshot.newest),
+        "accepted": stream.accepted,
+        "in_future": stream.in_future,
+        "rejected": stream.rejected,
+        "ignored": stream.ignored,
+        "reports": {
+            name: list(report.health.problems.values()) for name, report in service.reports[stream.name].items()
+        },
+    }
+
+
+async def _error_response(request: Request, error: Exception) -> Response:
+    if isinstance(error, StarletteHTTPException):
+        return json_response({"error": error.detail}, error.status_code, error.headers)
+    if isinstance(error, MemoryError):
+        return json_response({"error": "there is not enough memory for this"}, 503)
+    return json_response({"error": str(error)}, 503 if isinstance(error, StoreUnavailable) else 400)

@@ -1,0 +1,53 @@
+"""`trodden check`"""
+
+import json
+import os
+from pathlib import Path
+
+import click
+
+from trodden.connectors.decoded import Message
+from trodden.connectors.messages import MessageDecoder
+from trodden.core.errors import UsageError
+from trodden.core.times import iso
+from trodden.daemon import clock
+from trodden.daemon.cli.flags import config_argument
+from trodden.daemon.cli.terminal import say
+from trodden.daemon.config import Config, ConfigError, load_config
+
+
+@click.command("check")
+@config_argument
+@click.option("--message", nargs=2, metavar="TOPIC PAYLOAD", help="Print the events that a message gives, one a line.")
+def command(config: Path, message: tuple[str, str] | None) -> int:
+    """Validate a config, by default ./config.toml. Nothing is connected to or written."""
+    try:
+        loaded = load_config(config)
+    except ConfigError as error:
+        for fault in error.faults:
+            say(fault)
+        return 2
+    if message:
+        return _show_message(loaded, Message(message[0], os.fsencode(message[1])))
+    click.echo(f"{config} is valid.")
+    for name, stream in loaded.streams.items():
+        sources = ", ".join([*stream.topics, *stream.files, "HTTP"])
+        click.echo(f"  {name}: {stream.entry.name} from {sources}; reports: {', '.join(stream.reports) or 'none'}")
+    return 0
+
+
+def _show_message(config: Config, message: Message) -> int:
+    decoders = {name: MessageDecoder(s.entry.load(), s.settings, s.topics) for name, s in config.streams.items()}
+    results = {name: d.decode([message], clock.now()) for name, d in decoders.items() if d.matches(message.topic)}
+    if not results:
+        topics = ", ".join(topic for stream in config.streams.values() for topic in stream.topics) or "none"
+        raise UsageError(f"no stream takes the topic {message.topic!r}; their topics are {topics}")
+    for name, decoded in results.items():
+        for event in decoded.events.to_pylist():
+            shown = {"stream": name, **event, "time": iso(event.get("time"))}
+            click.echo(json.dumps({field: value for field, value in shown.items() if value is not None}))
+        for sample in decoded.samples:
+            say(f"{name}: rejected as {sample.reason}: {sample.detail}")
+        for reason in decoded.ignored:
+            say(f"{name}: left out as {reason}")
+    return 2 if any(decoded.rejected for decoded in results.values()) else 0

@@ -1,0 +1,38 @@
+"""`trodden forget STREAM ID`"""
+
+import json
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import quote
+
+import click
+
+from trodden.connectors.store.database import FILE_NAME, InUse, locked, open_for_writing
+from trodden.core.errors import UsageError
+from trodden.daemon.cli.asking import ask
+from trodden.daemon.cli.flags import config_option
+from trodden.daemon.config import state_folder
+from trodden.daemon.control import find_daemon
+from trodden.daemon.forgetting import erase, scrub
+
+
+@click.command("forget")
+@click.argument("stream")
+@click.argument("identity", metavar="ID")
+@config_option
+def command(stream: str, identity: str, config: Path) -> None:
+    """Erase a device, user, session or instance from a stream, in memory and on disk, with or without the daemon."""
+    state = state_folder(config)
+    if not (state / FILE_NAME).exists():
+        raise UsageError(f"there is no store in {state}")
+    try:
+        with locked(state), closing(open_for_writing(state)) as database:
+            erased = erase(database, stream, identity)
+            scrub(database)
+    except InUse:
+        url, token = find_daemon(state)
+        erased = json.loads(ask(url, f"/control/forget/{quote(stream, safe='')}", token, identity.encode()))["erased"]
+    except sqlite3.Error as error:
+        raise click.ClickException(f"cannot write to the store: {error}") from None
+    click.echo(f"Erased {erased:,} stored events. If any from before now come again, they are refused.")

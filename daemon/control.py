@@ -1,0 +1,28 @@
+"""How commands on the daemon's machine reach it: through an address and a secret in its state folder."""
+
+import json
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+_FILE_NAME = "daemon.json"
+
+
+@contextmanager
+def announced(state: Path, url: str) -> Iterator[str]:
+    """Yields the secret."""
+    path, token = state / _FILE_NAME, secrets.token_urlsafe(32)
+    path.unlink(missing_ok=True)
+    path.touch(0o600)
+    path.write_text(json.dumps({"url": url, "token": token}))
+    try:
+        yield token
+    finally:
+        path.unlink(missing_ok=True)
+
+
+def find_daemon(state: Path) -> tuple[str, str]:
+    """Its URL and its secret."""
+    found = json.loads((state / _FILE_NAME).read_text())
+    return found["url"], found["token"]

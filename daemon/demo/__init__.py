@@ -1,0 +1,1 @@
+"""`trodden demo`: a made-up town whose devices publish over real MQTT."""

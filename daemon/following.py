@@ -1,0 +1,24 @@
+"""Reading a stream's files as they grow."""
+
+import asyncio
+
+from trodden.connectors.follow import Follower
+from trodden.daemon import clock
+from trodden.daemon.health import log
+from trodden.daemon.ingest import Ingest
+from trodden.daemon.ledger import Delivery
+from trodden.daemon.stream import Stream
+
+_POLL_SECONDS = 0.5
+
+
+async def follow_files(stream: Stream, ingest: Ingest) -> None:
+    positions = await ingest.call(ingest.ledger.positions, stream)
+    follower = Follower(stream.config.files, stream.kind, stream.config.settings, positions)
+    while True:
+        changes = follower.poll(clock.now())
+        while followed := await asyncio.to_thread(next, changes, None):
+            for note in followed.decoded.notes:
+                log.info("%s: %s", stream.name, note)
+            await ingest.commit_patiently([Delivery(stream, followed.decoded, followed.positions)])
+        await asyncio.sleep(_POLL_SECONDS)

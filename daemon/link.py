@@ -1,0 +1,160 @@
+"""The daemon's link to its broker: it stays subscribed, and acknowledges what has been committed."""
+
+import asyncio
+import json
+import random
+import secrets
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from aiomqtt import MqttError
+
+from trodden.connectors.decoded import Message
+from trodden.connectors.mqtt.client import Connection, cause_of, connect
+from trodden.connectors.mqtt.filters import cover
+from trodden.connectors.mqtt.options import Broker, MqttOptions
+from trodden.connectors.sinks import replace_file
+from trodden.core.errors import UsageError
+from trodden.daemon import clock
+from trodden.daemon.health import Health, log
+from trodden.daemon.ingest import Ingest
+from trodden.daemon.ledger import Delivery
+from trodden.daemon.metrics import Metrics
+from trodden.daemon.stream import Stream
+
+_FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 10.0
+_SETTLED_SECONDS = 2 * _LONGEST_PAUSE
+_RESUBSCRIBE_SECONDS = 5
+
+
+class Session:
+    """What the broker remembers of us. It is kept beside the store, so a restored backup gets a session of its own."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / "mqtt-session.json"
+        self.client_id, self.filters = f"trodden{secrets.token_hex(8)}", []
+        try:
+            saved = json.loads(self._path.read_text())
+            self.client_id, self.filters = saved["client_id"], list(map(str, saved["filters"]))
+        except FileNotFoundError:
+            self.save([])
+        except (ValueError, LookupError, TypeError):
+            raise UsageError(f"{self._path} is damaged; delete it to start a new session with the broker") from None
+
+    def save(self, filters: list[str]) -> None:
+        self.filters = filters
+        replace_file(self._path, [json.dumps({"client_id": self.client_id, "filters": filters}).encode()], durable=True)
+
+
+class Link:
+    def __init__(
+        self,
+        options: MqttOptions,
+        broker: Broker,
+        session: Session,
+        streams: Sequence[Stream],
+        ingest: Ingest,
+        health: Health,
+        metrics: Metrics,
+    ) -> None:
+        self._broker, self._session, self._client_id = broker, session, options.client_id or session.client_id
+        self._streams, self._ingest, self._health, self._metrics = streams, ingest, health, metrics
+        self._filters = cover(topic for stream in streams for topic in stream.decoder.filters)
+        self._connection: Connection | None = None
+        self._connected = asyncio.Event()
+        self.own_topics: set[str] = set()
+        """Our reports, which are no events even where a stream's topics match them."""
+        health.waiting("broker", f"connecting to {broker.address}")
+
+    async def publish(self, topic: str, payload: bytes) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._connected.wait(), 2)
+        if not self._connection:
+            raise ConnectionError("there is no connection to the broker")
+        try:
+            await self._connection.send(topic, payload, retain=True)
+        except MqttError as error:
+            raise ConnectionError(cause_of(error)) from None
+
+    async def run(self) -> None:
+        pause, short_lives = _FIRST_PAUSE, 0
+        while True:
+            connected_at = None
+            try:
+                async with connect(self._broker, self._client_id, persistent=True) as connection:
+                    connected_at = time.monotonic()
+                    await self._serve(connection, steady=short_lives < 2)
+            except MqttError as error:
+                if connected_at is None:
+                    problem = f"cannot connect to {self._broker.address}: {cause_of(error)}"
+                    short_lives = 0
+                elif time.monotonic() - connected_at > _SETTLED_SECONDS:
+                    problem, pause, short_lives = f"lost the connection: {cause_of(error)}", _FIRST_PAUSE, 0
+                elif (short_lives := short_lives + 1) > 1:
+                    problem = f"the connection keeps being closed; is another client using the id {self._client_id}?"
+                else:
+                    problem = f"lost the connection: {cause_of(error)}"
+                self._health.failed("broker", problem)
+                self._metrics.broker_failures.inc()
+            await asyncio.sleep(pause * random.uniform(0.7, 1))
+            pause = min(2 * pause, _LONGEST_PAUSE)
+
+    async def _serve(self, connection: Connection, steady: bool) -> None:
+        if self._session.filters and not connection.session_present:
+            log.warning("broker: it had forgotten our session, so what was published meanwhile is lost")
+            self._metrics.broker_sessions_lost.inc()
+        self._connection = connection
+        self._connected.set()
+        self._metrics.broker_connected.set(1)
+        subscribing = asyncio.create_task(self._subscribe(connection, steady))
+        try:
+            while True:
+                batch = await connection.next_batch()
+                if deliveries := await asyncio.to_thread(self._decode, batch.messages):
+                    await self._ingest.commit_patiently(deliveries)
+                connection.acknowledge(batch)
+                self._metrics.messages.inc(len(batch.messages))
+        finally:
+            subscribing.cancel()
+            self._connection = None
+            self._connected.clear()
+            self._metrics.broker_connected.set(0)
+            self._metrics.broker_subscribed.set(0)
+
+    async def _subscribe(self, connection: Connection, steady: bool) -> None:
+        while True:
+            try:
+                refused = await self._set_subscriptions(connection)
+            except (MqttError, OSError) as error:
+                self._health.failed("broker", f"cannot subscribe: {error}")
+            else:
+                if not refused:
+                    break
+                self._health.failed("broker", f"it refuses a subscription at QoS 1 to {', '.join(refused)}")
+            await asyncio.sleep(_RESUBSCRIBE_SECONDS)
+        self._metrics.broker_subscribed.set(1)
+        if not steady:  # two clients with one id would otherwise both look well, in turns
+            await asyncio.sleep(_SETTLED_SECONDS)
+        self._health.fine("broker")
+
+    async def _set_subscriptions(self, connection: Connection) -> list[str]:
+        """New ones first, so that a topic in both the old and the new filters is never without one."""
+        dropped = sorted(set(self._session.filters) - set(self._filters))
+        if self._session.filters != self._filters:
+            await asyncio.to_thread(self._session.save, self._filters + dropped)
+        refused = await connection.subscribe_all(self._filters) if self._filters else []
+        if dropped:
+            await connection.unsubscribe(dropped, timeout=float("inf"))
+            await asyncio.to_thread(self._session.save, self._filters)
+        return refused
+
+    def _decode(self, messages: list[Message]) -> list[Delivery]:
+        deliveries = []
+        for stream in self._streams:
+            topics = {topic for topic in {message.topic for message in messages} if stream.decoder.matches(topic)}
+            if topics := topics - self.own_topics:
+                own = [message for message in messages if message.topic in topics]
+                deliveries.append(Delivery(stream, stream.decoder.decode(own, clock.now())))
+        return deliveries

@@ -1,0 +1,31 @@
+"""Log lines on standard error. Whatever users' text is in one, it stays one line."""
+
+import json
+import logging
+
+from trodden.core.times import iso
+from trodden.daemon.output.table_text import printable
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, as_json: bool) -> None:
+        super().__init__()
+        self._as_json = as_json
+
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": iso(int(record.created) * 10**6),
+            "level": record.levelname.lower(),
+            "message": record.getMessage(),
+        }
+        trace = self.formatException(record.exc_info) if record.exc_info else ""
+        if self._as_json:
+            return json.dumps(line | ({"traceback": trace} if trace else {}))
+        return "\n  ".join(map(printable, [" ".join(map(str, line.values())), *trace.splitlines()]))
+
+
+def set_up_logging(log_format: str, *, errors_only: bool = False) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter(as_json=log_format == "json"))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    logging.getLogger("trodden").setLevel(logging.ERROR if errors_only else logging.INFO)

@@ -1,0 +1,117 @@
+"""A running stream: its window, on a thread of its own, and the account of its input."""
+
+import asyncio
+from collections import Counter, deque
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from trodden.connectors.decoded import Rejection
+from trodden.connectors.messages import MessageDecoder
+from trodden.core.snapshot import Snapshot
+from trodden.core.times import SECOND, iso
+from trodden.core.window import Window
+from trodden.daemon import clock
+from trodden.daemon.config import StreamConfig
+from trodden.daemon.health import log
+from trodden.daemon.metrics import Metrics
+
+_QUEUE_BYTES = 64 * 2**20
+_REJECTIONS_KEPT = 100
+_LOG_EVERY = 600 * SECOND
+
+
+class Stream:
+    """The store's thread calls `load`, `add` and `count`; the event loop asks."""
+
+    def __init__(self, name: str, config: StreamConfig, metrics: Metrics) -> None:
+        self.name = name
+        self.config = config
+        self.kind = config.entry.load()
+        self.decoder = MessageDecoder(self.kind, config.settings, config.topics)
+        self.accepted = self.in_future = 0
+        self.rejected: Counter[str] = Counter()
+        self.ignored: Counter[str] = Counter()
+        self.rejections: deque[dict[str, object]] = deque(maxlen=_REJECTIONS_KEPT)
+        self._metrics = metrics
+        self._thread = ThreadPoolExecutor(1, f"window-{name}")
+        self._window = Window(self.kind, config.settings)
+        self.latest: Snapshot[Any] = self._window.snapshot()
+        self._queue: deque[tuple[Future[None], int]] = deque()
+        self._events_at_most = 0
+        self._logged: dict[str, int] = {}
+        metrics.accepted.labels(name)
+        metrics.queue_bytes.labels(name).set_function(self._queued_bytes)
+        metrics.in_future.labels(name).set_function(lambda: self.in_future)
+        metrics.window_events.labels(name).set_function(lambda: self.latest.events)
+        metrics.window_crowded.labels(name).set_function(lambda: self.latest.crowded)
+        metrics.lag.labels(name).set_function(self._lag)
+
+    def load(self, batches: Iterable[pa.Table], edge: int) -> None:
+        """Fill a new window from the store. Settings may have changed, so the events are screened again."""
+        window = Window(self.kind, self.config.settings, edge)
+        for events in batches:
+            faults = list(self.kind.screen(events, self.config.settings).values())
+            window.add(events.filter(~np.logical_or.reduce(faults)) if np.any(faults) else events)
+        self._thread.submit(setattr, self, "_window", window)
+        self._events_at_most = self._thread.submit(self._snapshot).result().events
+
+    def add(self, events: pa.Table) -> None:
+        """Blocks while the window is far behind, which stops commits and, in turn, reading."""
+        self._queue.append((self._thread.submit(lambda: self._window.add(events)), events.nbytes + 2000))
+        self._events_at_most += events.num_rows
+        while self._queue and (self._queue[0][0].done() or self._queued_bytes() > _QUEUE_BYTES):
+            self._queue.popleft()[0].result()
+
+    def room_for(self, count: int) -> int:
+        """How many more events fit in max_events. Counted exactly only when `count` might not."""
+        most = self.config.settings.max_events
+        if self._events_at_most + count > most:
+            self._events_at_most = self._thread.submit(self._snapshot).result().events
+        return most - self._events_at_most
+
+    def count(self, accepted: int, rejected: Counter[str], ignored: Counter[str], samples: list[Rejection]) -> None:
+        # The totals are replaced and not updated, since the event loop may be reading them.
+        self.accepted += accepted
+        self.rejected, self.ignored = self.rejected + rejected, self.ignored + ignored
+        self._metrics.accepted.labels(self.name).inc(accepted)
+        for metric, counts in ((self._metrics.rejected, rejected), (self._metrics.ignored, ignored)):
+            for reason, number in counts.items():
+                metric.labels(self.name, reason).inc(number)
+        now = clock.now()
+        for sample in samples:
+            self.rejections.appendleft({"time": iso(now), **asdict(sample)})
+            # Input and topics may name a person, so the log points to them and does not quote them.
+            if abs(now - self._logged.get(sample.reason, 0)) > _LOG_EVERY:
+                self._logged[sample.reason] = now
+                log.warning(
+                    "%s: rejected input as %s; see /v1/streams/%s/rejected", self.name, sample.reason, self.name
+                )
+
+    def drop_rejections(self) -> None:
+        self.rejections = deque(maxlen=_REJECTIONS_KEPT)
+
+    def snapshot(self) -> "asyncio.Future[Snapshot[Any]]":
+        """It has every event that was committed before this call."""
+        return asyncio.wrap_future(self._thread.submit(self._snapshot))
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False, cancel_futures=True)
+
+    def _snapshot(self) -> Snapshot[Any]:
+        snapshot = self._window.snapshot()
+        if snapshot.crowded and not self.latest.crowded:
+            log.warning("%s: the window has reached max_events, and keeps only the newest events", self.name)
+        self.latest = snapshot
+        return snapshot
+
+    def _queued_bytes(self) -> int:
+        return sum(size for job, size in tuple(self._queue) if not job.done())
+
+    def _lag(self) -> float:
+        newest = self.latest.newest
+        return float("nan") if newest is None else (clock.now() - newest) / SECOND
