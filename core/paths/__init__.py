@@ -1,0 +1,1 @@
+"""Frequent runs of consecutive items."""

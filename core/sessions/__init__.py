@@ -1,0 +1,1 @@
+"""What sequences and paths share: sessions, the search for their patterns, and the counters."""

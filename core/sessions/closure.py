@@ -1,0 +1,125 @@
+"""Whether one item can be put into a pattern at no cost in support, judged from its sessions as in BIDE.
+
+Place 2i is the gap before the pattern's element i, and place 2i + 1 is that element. An insertion fits a session if the
+item lies between the earliest match of what comes before it and the latest match of what comes after.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from trodden.core.arrays import Codes, Ints
+from trodden.core.jit import helper, inline
+from trodden.core.sessions.containment import element_end, element_start, find_element, next_element
+from trodden.core.sessions.corpus import ITEM_SHIFT, WIDE, Corpus, unsigned
+from trodden.core.sessions.options import LONGEST
+from trodden.core.sessions.scanners.board import Projection
+from trodden.core.sessions.scanners.narrow import ROW
+
+SHORT_OF_ROOM = -1
+
+
+class Notes(NamedTuple):
+    steps: Codes
+    firsts: Codes
+    """The step at which each element starts."""
+    after: Codes
+    """For each element, the token after the earliest match of those before it."""
+    before: Codes
+    """For each element, the first token of its latest match."""
+    seen: Ints
+    """For each item, the clock when it was last met. The final cell is the clock."""
+
+    @staticmethod
+    def blank(alphabet: int) -> "Notes":
+        steps, firsts, after, before = np.empty((4, LONGEST + 2), np.int32)
+        return Notes(steps, firsts, after, before, np.zeros(alphabet + 1, np.int64))
+
+
+@helper
+def free_insertions(
+    corpus: Corpus, arena: Codes, top: int, rows: Projection, notes: Notes, size: int, lasting: bool
+) -> int:
+    """How many insertions into the pattern in `notes.steps`, short of its end, fit all of its sessions.
+
+    A `lasting` one also fits every pattern that starts with this one. Pairs of place and item are kept from `top` on.
+    """
+    length = notes.firsts[0] = 0
+    while notes.firsts[length] < size:
+        notes.firsts[length + 1] = next_element(notes.steps, notes.firsts[length], size)
+        length += 1
+    end = top
+    for row in range(rows.first, rows.end, ROW):
+        session = arena[row + 2]
+        _match(corpus.tokens, corpus.starts[session], corpus.starts[session + 1], notes, length, lasting)
+        if row == rows.first:
+            for place in range(0, 2 * length, 1 if corpus.scanner == WIDE else 2):
+                if end + 2 * notes.seen.size > arena.size:
+                    return SHORT_OF_ROOM
+                end = _list_items(corpus.tokens, notes, place, arena, end)
+        kept, place, clock = top, -1, 0
+        for pair in range(top, end, 2):
+            if arena[pair] != place:
+                place = arena[pair]
+                clock = _meet_items(corpus.tokens, notes, place, lasting and place == 2 * length - 1)
+            arena[kept], arena[kept + 1] = place, arena[pair + 1]
+            kept += 2 * (notes.seen[arena[pair + 1]] == clock)
+        end = kept
+        if end == top:
+            break
+    return (end - top) // 2
+
+
+@inline
+def _match(tokens: Codes, start: int, end: int, notes: Notes, length: int, lasting: bool) -> None:
+    steps, firsts, after, before = notes.steps, notes.firsts, notes.after, notes.before
+    after[0], before[length] = start, end
+    for index in range(length):
+        at = find_element(tokens, after[index], end, 1, steps, firsts[index], firsts[index + 1])
+        after[index + 1] = element_end(tokens, at)
+    limit = after[length] if lasting else end
+    for index in range(length - 1, -1, -1):
+        at = find_element(tokens, limit - 1, start - 1, -1, steps, firsts[index], firsts[index + 1])
+        limit = before[index] = element_start(tokens, at)
+
+
+@inline
+def _list_items(tokens: Codes, notes: Notes, place: int, arena: Codes, end: int) -> int:
+    """Append a pair for each item within the reach of a place."""
+    seen = notes.seen
+    seen[-1] += 1
+    for at in range(notes.after[place >> 1], notes.before[place + 1 >> 1]):
+        item = tokens[at] >> ITEM_SHIFT
+        arena[end], arena[end + 1] = place, item
+        end += 2 * (seen[item] != seen[-1])
+        seen[item] = seen[-1]
+    return end
+
+
+@inline
+def _meet_items(tokens: Codes, notes: Notes, place: int, in_every_match: bool) -> int:
+    """Set the items that fit a place to a new clock, and return it."""
+    seen, index = notes.seen, place >> 1
+    clock = int(seen[-1] + 1)
+    start, end = notes.after[index], notes.before[place + 1 >> 1]
+    if not place & 1:
+        for at in range(start, end):
+            seen[unsigned(tokens[unsigned(at)] >> ITEM_SHIFT)] = clock
+    else:
+        first, last = notes.firsts[index], notes.firsts[index + 1]
+        opened = clock
+        while True:
+            match = find_element(tokens, start, end, 1, notes.steps, first, last)
+            if match < 0:
+                break
+            # A longer pattern may use any match of the last element, and adds the items after it by itself.
+            clock += in_every_match
+            start = element_end(tokens, match)
+            for at in range(element_start(tokens, match), match if in_every_match else start):
+                item = tokens[at] >> ITEM_SHIFT
+                if clock <= opened + 1 or seen[item] == clock - 1:
+                    seen[item] = clock
+        for step in range(first, last):
+            seen[notes.steps[step] >> 1] = 0
+    seen[-1] = clock
+    return clock

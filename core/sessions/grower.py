@@ -1,0 +1,102 @@
+"""The memory that pattern growth works in, and the limits on it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trodden.core.errors import Stopped
+from trodden.core.jit import StopFlag
+from trodden.core.sessions.closure import Notes
+from trodden.core.sessions.corpus import ADJACENT, TIMED, Corpus
+from trodden.core.sessions.growth import NEEDS_ROOM, PROGRESS, TASK, TOO_LONG, Desk, Goal, grow
+from trodden.core.sessions.scanners.adjacent import ADJACENT_ROW
+from trodden.core.sessions.scanners.board import SCRAP, Board
+from trodden.core.sessions.scanners.narrow import ROW
+from trodden.core.sessions.scanners.timed import TIMED_ROW
+from trodden.core.sessions.trie import Nodes, sprout
+
+_EFFORT_BETWEEN_PAUSES = 2**22
+
+
+class TooLong(Exception):
+    """Frequent patterns are too long to be followed within the limits of time and memory."""
+
+
+class Grower:
+    """A trie that grows over one corpus after another."""
+
+    def __init__(self, alphabet: int, highest_support: int = 0) -> None:
+        self.alphabet = alphabet
+        self.board = Board.blank(alphabet, 2**20)
+        histogram = np.zeros(highest_support + 1, np.int64)
+        self.desk = Desk(np.empty(2**12, TASK), np.zeros(1, PROGRESS), histogram, Notes.blank(alphabet))
+        self.progress = self.desk.progress[0]
+        self.progress["nodes"] = 1
+        self._nodes = sprout(2**18)
+
+    @property
+    def nodes(self) -> Nodes:
+        return self._nodes[: self.progress["nodes"]]
+
+    @property
+    def tasks(self) -> NDArray[Any]:
+        return self.desk.tasks[: self.progress["tasks"]]
+
+    def set_tasks(self, tasks: NDArray[Any]) -> None:
+        self.desk = self.desk._replace(tasks=_with_room(self.desk.tasks, 0, tasks.size))
+        self.progress["tasks"] = tasks.size
+        self.tasks[:] = tasks
+
+    def widen(self, alphabet: int) -> None:
+        if alphabet > self.alphabet:
+            self.alphabet = alphabet + alphabet // 4
+            self.board = Board.blank(self.alphabet, self.board.arena.size)
+
+    def reserve(self, cells: int, kept: int = 0) -> None:
+        self.board = self.board._replace(arena=_with_room(self.board.arena, kept, cells))
+
+    def start_at_root(self, corpus: Corpus) -> None:
+        cells = {TIMED: TIMED_ROW, ADJACENT: ADJACENT_ROW}.get(corpus.scanner, ROW)
+        sessions = corpus.starts.size - 1
+        top = SCRAP + sessions * cells
+        self.reserve(top + 2 * cells * corpus.tokens.size)
+        rows = self.board.arena[SCRAP:top].reshape(sessions, cells)
+        rows[:, 0], rows[:, 1:-1], rows[:, -1] = corpus.starts[:-1], corpus.starts[1:, None], np.arange(sessions)
+        self.set_tasks(np.array([(0, SCRAP, top, top, False, 0)], TASK))
+
+    def advance(self, corpus: Corpus, goal: Goal, effort: int, stop: StopFlag) -> None:
+        """Do at least one task."""
+        while (status := grow(corpus, goal, self._nodes, self.board, self.desk, effort, stop)) == NEEDS_ROOM:
+            self._make_room(corpus)
+        if stop[0]:
+            raise Stopped
+        if status == TOO_LONG:
+            raise TooLong
+
+    def rounds(self, corpus: Corpus, goal: Goal, stop: StopFlag) -> Iterator[None]:
+        """Do all tasks, with a pause every few milliseconds for the caller to check its limits."""
+        while self.progress["tasks"]:
+            self.advance(corpus, goal, _EFFORT_BETWEEN_PAUSES, stop)
+            yield
+
+    def _make_room(self, corpus: Corpus) -> None:
+        cells, task = int(self.progress["cells"]), self.tasks[-1]
+        if cells > max(self.board.arena.size, min(2**26 + 32 * corpus.tokens.size, 2**30)):
+            raise TooLong
+        self.reserve(cells, task["top"])
+        steps = self.board.touched.size
+        self._nodes = _with_room(self._nodes, self.nodes.size, self.nodes.size + 2 * steps)
+        self.desk = self.desk._replace(tasks=_with_room(self.desk.tasks, self.tasks.size, self.tasks.size + steps + 1))
+
+
+def _with_room(array: NDArray[Any], kept: int, size: int) -> NDArray[Any]:
+    """Pages that are never written cost nothing, so room is made generously."""
+    if size <= array.size:
+        return array
+    larger = np.empty(max(size, min(4 * array.size, 2**30)), array.dtype)
+    larger[:kept].view(np.uint8)[:] = array[:kept].view(np.uint8)
+    return larger

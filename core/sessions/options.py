@@ -1,0 +1,71 @@
+"""The options that sequences and paths share."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from trodden.core.errors import UsageError
+from trodden.core.options import Value, option
+from trodden.core.query import Settings, SupportQuery
+from trodden.core.times import DURATION
+from trodden.core.values import FLAG, TEXT, TEXTS, THRESHOLD, Threshold, choice, whole
+
+LONGEST = 10_000
+"""The most items in a pattern."""
+
+
+def _rewrites(given: object) -> tuple[tuple[str, str], ...]:
+    if isinstance(given, Mapping):
+        return tuple((TEXT.parse(pattern), TEXT.parse(name)) for pattern, name in given.items())
+    # Either side may hold a query string, so the spaced arrow goes before the bare sign.
+    rules = [re.split(" => " if " => " in text else "=", text) for text in TEXTS.parse(given)]
+    if not all(len(rule) == 2 and all(rule) for rule in rules):
+        raise ValueError("must be a table, or texts of the form PATTERN=NAME or PATTERN => NAME")
+    return tuple((pattern, name) for pattern, name in rules)
+
+
+REWRITES = Value("PATTERN=NAME", _rewrites, dict, "repeated")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SessionSettings(Settings):
+    session_gap: int = option(DURATION, "30m", "A longer silence ends a user's session; 0 never does.")
+    rewrite: tuple[tuple[str, str], ...] = option(
+        REWRITES, (), r"Rename the items that a regular expression matches whole: /product/\d+=/product/:id."
+    )
+    ignore: tuple[str, ...] = option(TEXTS, (), "Leave out the items with this name, in which * stands for any text.")
+    merge_repeats: bool = option(FLAG, False, "Take a step that repeats the one before it, such as a reload, as none.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.rewrite:
+            from trodden.core.sessions.renaming import check_rewrites  # it loads Arrow
+
+            check_rewrites(self.rewrite)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PatternQuery(SupportQuery):
+    min_support: Threshold = option(
+        THRESHOLD, "1%", "The least support: a count, or a share such as 2%. The default means at least 2."
+    )
+    select: str = option(
+        choice("all", "closed", "maximal"),
+        "all",
+        "closed drops a pattern inside a longer one of equal support; maximal, inside any frequent one.",
+    )
+    min_length: int = option(whole(1, LONGEST), 1, "The fewest steps in a pattern.")
+    max_length: int | None = option(whole(1, LONGEST), None, "The most steps in a pattern.")
+    starts_with: str | None = option(TEXT, None, "An item that a pattern's first step must hold.")
+    ends_with: str | None = option(TEXT, None, "An item that a pattern's last step must hold.")
+    contains: str | None = option(TEXT, None, "An item that some step of a pattern must hold.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.max_length and self.max_length < self.min_length:
+            raise UsageError(f"max_length ({self.max_length}) is below min_length ({self.min_length})")
+
+    def support_range(self, units: int) -> tuple[int, int]:
+        least, most = super().support_range(units)
+        # In a few sessions, 1% would make every subsequence of each one a pattern.
+        return max(least, 2 if self.min_support == PatternQuery.min_support else 1), most

@@ -1,0 +1,141 @@
+"""Patterns as a trie in one array. Node 0 is the empty pattern; a node's children are adjacent, in order of step."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trodden.core.arrays import Codes, Ints
+from trodden.core.jit import helper, inline, kernel
+
+Nodes = NDArray[Any]
+NODE = np.dtype(
+    [
+        ("step", np.int32),
+        ("support", np.int32),
+        ("parent", np.int32),
+        ("first", np.int32),
+        ("children", np.int32),
+        ("bound", np.int32),  # no child that the trie lacks has more support
+        ("size", np.int16),  # items
+        ("length", np.int16),  # elements
+        ("width", np.int16),  # items in the last element
+        ("marks", np.int16),
+    ]
+)
+UNBOUNDED = 2**31 - 1
+
+# Marks. The first three say which item filters a pattern passes.
+STARTS, ENDS, CONTAINS = 1, 2, 4
+COVERED = 8
+"""It is known to be inside a longer pattern of equal support."""
+PRUNED = 16
+"""So are all the patterns that start with it, which the trie therefore lacks."""
+
+
+class Shape(NamedTuple):
+    """Which patterns are frequent at all, and which of those a query wants. An item that no event has is -1."""
+
+    max_length: int
+    max_width: int
+    min_length: int
+    starts_with: int
+    ends_with: int
+    contains: int
+    required: int
+    """The marks of the item filters that are given."""
+
+
+def sprout(capacity: int) -> Nodes:
+    """The empty pattern, and room for more."""
+    nodes = np.empty(capacity, NODE)
+    nodes[0] = (-1, UNBOUNDED, -1, 0, 0, UNBOUNDED, 0, 0, 0, 0)
+    return nodes
+
+
+@inline
+def set_child(nodes: Nodes, index: int, parent: int, step: int, support: int, shape: Shape) -> None:
+    node, above = nodes[index], nodes[parent]
+    joins, item = step & 1, step >> 1
+    node["step"], node["support"], node["parent"] = step, support, parent
+    node["first"], node["children"], node["bound"] = 0, 0, UNBOUNDED
+    node["size"], node["length"] = above["size"] + 1, above["length"] + 1 - joins
+    node["width"] = above["width"] * joins + 1
+    inherited = above["marks"] & (STARTS | CONTAINS | ENDS * joins)
+    starts = item == shape.starts_with and node["length"] == 1
+    node["marks"] = inherited | STARTS * starts | ENDS * (item == shape.ends_with) | CONTAINS * (item == shape.contains)
+
+
+@inline
+def is_wanted(nodes: Nodes, index: int, shape: Shape) -> bool:
+    node = nodes[index]
+    return bool(node["length"] >= shape.min_length and node["marks"] & shape.required == shape.required)
+
+
+@inline
+def child(nodes: Nodes, parent: int, step: int) -> int:
+    """The node that this step leads to, or -1."""
+    low, count = nodes[parent]["first"], nodes[parent]["children"]
+    while count > 1:
+        half = count >> 1
+        low += half * (nodes[low + half]["step"] <= step)
+        count -= half
+    return int(low) if count and nodes[low]["step"] == step else -1
+
+
+@inline
+def spell(nodes: Nodes, index: int, steps: Codes, start: int) -> int:
+    """Write a node's steps from `start` on, and return their number."""
+    size = int(nodes[index]["size"])
+    for at in range(start + size - 1, start - 1, -1):
+        steps[at] = nodes[index]["step"]
+        index = nodes[index]["parent"]
+    return size
+
+
+@helper
+def sort_range(values: Codes | Ints, start: int, end: int) -> None:
+    """Shell's sort: quick on the few values that are usual, and never quadratic on many."""
+    gap = 1
+    while gap * 9 < end - start:
+        gap = gap * 3 + 1
+    while gap:
+        for index in range(start + gap, end):
+            value, hole = values[index], index
+            while hole - gap >= start and values[hole - gap] > value:
+                values[hole] = values[hole - gap]
+                hole -= gap
+            values[hole] = value
+        gap //= 3
+
+
+def in_order(nodes: Nodes, least: int, ranks: Codes) -> Codes:
+    """The nodes with this much support, in order of their items' ranks, each before those that start with it."""
+    order = np.empty(nodes.size, np.int32)
+    return order[1 : _walk(nodes, least, ranks, np.empty(nodes.size, np.int64), order)]
+
+
+@kernel
+def _walk(nodes: Nodes, least: int, ranks: Codes, stack: Ints, order: Codes) -> int:
+    stack[0], height, count = 0, 1, 0
+    while height:
+        height -= 1
+        index = -stack[height] & UNBOUNDED
+        order[count] = index
+        count += 1
+        below = height
+        for at in range(nodes[index]["first"] + nodes[index]["children"] - 1, nodes[index]["first"] - 1, -1):
+            if nodes[at]["support"] >= least:
+                step = nodes[at]["step"]
+                stack[height] = -((2 * ranks[step >> 1] + (step & 1)) << 31 | at)
+                height += 1
+        sort_range(stack, below, height)
+    return count
+
+
+@kernel
+def flag_wanted(nodes: Nodes, chosen: Codes, shape: Shape, flags: NDArray[np.bool_]) -> None:
+    for at in range(chosen.size):
+        flags[at] = is_wanted(nodes, chosen[at], shape)

@@ -1,0 +1,50 @@
+import pytest
+
+from tests.core.sessions.mixes import SHARED, TIMING, assert_same, mix
+from tests.naive.sequences import sequences
+from tests.naive.sessions import random_clicks, sessions_of
+from tests.support import search
+
+SELECTS = ["all", "closed", "maximal"]
+LIMITS = SHARED | {"max_width": [1, 2]}
+
+
+def check(events, top=0, **options):
+    expected = sequences(sessions_of(events), **options)
+    assert_same(search("sequences", events, top=top, **options), expected, top)
+
+
+@pytest.mark.parametrize("select", SELECTS)
+@pytest.mark.parametrize("ties", [0, 0.3, 0.7])
+def test_without_limits(select, ties):
+    for seed in range(40):
+        events = random_clicks(seed, sessions=2 + seed % 5, longest=9, items="abcde"[: 2 + seed % 4], ties=ties)
+        check(events, min_support=2 + seed % 2, select=select)
+
+
+@pytest.mark.parametrize("select", SELECTS)
+def test_mixes_of_lengths_and_filters(select):
+    for seed in range(80):
+        check(random_clicks(seed, ties=seed % 3 / 4), min_support="25%", select=select, **mix(seed, LIMITS, 0.25))
+
+
+@pytest.mark.parametrize("select", SELECTS)
+def test_mixes_of_time_limits(select):
+    for seed in range(120):
+        options = mix(seed, TIMING, 0.5) | mix(seed, LIMITS, 0.08)
+        check(random_clicks(seed, sessions=4, longest=9, items="abc"), min_support=2, select=select, **options)
+
+
+def test_rules():
+    for seed in range(80):
+        options = mix(seed, TIMING | LIMITS | {"select": SELECTS}, 0.15)
+        options.pop("max_gap", None)
+        check(random_clicks(seed), min_support=2, min_confidence=[0.3, 0.5, 0.75, 1][seed % 4], **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"top": 7, "min_length": 3}, {"select": "closed"}, {"max_gap": 4}])
+def test_threads_change_nothing(options):
+    events = random_clicks(1, sessions=1500, longest=12, items="abcdefghij")
+    one, many = (search("sequences", events, threads, min_support=40, **options) for threads in (1, 3))
+    assert one.total == many.total > 10
+    assert one.patterns.equals(many.patterns)
