@@ -14,6 +14,8 @@ MAX_ATTRIBUTES = 64
 MAX_NAME = 200
 MAX_BOUND = 1e100
 COMMON_FIELDS = (TIME, DEVICE, SEQ)
+_DEPTH = 2
+"""How far into nested objects intervals are looked for."""
 
 _BOUNDS, _PAIR, _TOLERANCE = ("_min", "_max"), ("[0]", "[1]"), ("", "_error")
 _FORMS = (_BOUNDS, _PAIR, _TOLERANCE)
@@ -23,7 +25,7 @@ _SUFFIXES |= dict.fromkeys(("min", "minimum", "low", "lower"), "_min")
 _SUFFIXES |= dict.fromkeys(("max", "maximum", "high", "upper"), "_max")
 _ROLE = f"(?P<role>{'|'.join(_SUFFIXES)})"
 _SPELLINGS = (
-    rf"(?:(?P<name>.+?)[ _.-]+)?{_ROLE}",
+    rf"(?:(?P<name>.+?)[ _.(-]+)?{_ROLE}\)?",
     rf"{_ROLE}[ _.-]+(?P<name>.+)",
     r"(?P<name>.+)(?P<role>min|max|(?-i:Error|Low|High))",
     r"(?P<role>min|max)(?P<name>.+)",
@@ -34,6 +36,7 @@ _TAKEN = {word for field in COMMON_FIELDS for word in (field.name, *field.synony
 
 def interval_fields(columns: Mapping[str, object], mapped: Mapping[str, str]) -> list[Field]:
     """Two fields for each interval among these columns, or among the fields that the user has `mapped`."""
+    columns = dict(_leaves(columns, _DEPTH))
     free = [column for column in columns if column not in mapped.values() and column not in mapped]
     parts: dict[tuple[str, str], list[tuple[str, str]]] = {}
     for column in [*mapped, *free]:
@@ -49,6 +52,14 @@ def interval_fields(columns: Mapping[str, object], mapped: Mapping[str, str]) ->
     if len(fields) > 2 * MAX_ATTRIBUTES:
         raise UsageError(f"the input has {len(fields) // 2:,} intervals, and the limit is {MAX_ATTRIBUTES}")
     return list(dict.fromkeys(fields))
+
+
+def _leaves(columns: Mapping[str, object], depth: int) -> Iterator[tuple[str, object]]:
+    for column, sample in columns.items():
+        if isinstance(sample, dict) and depth:
+            yield from ((f"{column}.{path}", value) for path, value in _leaves(sample, depth - 1))
+        else:
+            yield column, sample
 
 
 def _meanings_of(column: str, sample: object) -> Iterator[tuple[str, str, str]]:

@@ -29,9 +29,9 @@ class Ranges(Kind[Settings, RangeQuery]):
         return (*COMMON_FIELDS, *interval_fields(columns, dict(settings.fields)))
 
     def needs(self, settings: Settings, found: Collection[str], origin: Origin) -> tuple[Need, ...]:
-        intervals = tuple((name + first, name + second) for name, (first, second) in intervals_among(found))
-        any_interval = intervals or (("NAME_min", "NAME_max"),)
-        return (any_interval,) if settings.window == FOREVER else (any_interval, (("time",),))
+        # A reading whose intervals are all empty still counts, but an input with no place for one is something else.
+        interval = () if intervals_among(found) else ((("NAME_min", "NAME_max"),),)
+        return interval if settings.window == FOREVER else (*interval, (("time",),))
 
     def completer(self, settings: Settings, origin: Origin) -> Completer:
         numbered = repeat_numberer()

@@ -64,7 +64,8 @@ def _answer(bounds: dict[str, tuple[Floats, Floats]], count: int, query: RangeQu
     summary = summarize(found, rows, scales, query.clusters, crew)
     entries = summary.table(scales, count)
     extra = {"summary": {"patterns": rows.size, "distance": round(summary.distance, 6)}}
-    return Result(patterns=entries[: query.top or None], total=entries.num_rows, units=count, extra=extra)
+    notes = (f"This is a summary of {rows.size:,} frequent patterns; select = all lists them.",)
+    return Result(patterns=entries[: query.top or None], total=entries.num_rows, units=count, notes=notes, extra=extra)
 
 
 def _unknown_names(query: RangeQuery, known: list[str]) -> Iterator[str]:

@@ -1,0 +1,107 @@
+"""Range patterns against a NumPy miner, and the cost and quality of their summaries."""
+
+import contextlib
+import io
+import runpy
+import sys
+from pathlib import Path
+from unittest.mock import patch
+
+import numpy as np
+import pyarrow as pa
+
+import trodden
+from benchmarks.measure import TRODDEN, arguments, call_cost, print_table, process_cost
+
+CASES = [
+    ("beijing_pollutants.csv", 200),
+    ("chicago_weather.csv", 500),
+    ("beijing_banded.csv", 2),
+]
+SUMMARY_CASES = [*CASES, ("beijing_banded.csv", 100), ("beijing_banded.csv", 1.7), ("chicago_weather.csv", 200)]
+
+
+def against_baseline(baseline, path, support):
+    """Both read the file and hold every pattern, in this process."""
+
+    def theirs():
+        with patch.object(sys, "argv", ["", str(path), str(support), "--summary"]), contextlib.redirect_stdout(said):
+            runpy.run_path(str(baseline), run_name="__main__")
+
+    def ours():
+        return trodden.mine("ranges", path, min_support=support, select="all")
+
+    said, total = io.StringIO(), ours().total
+    their_cost, our_cost = call_cost(theirs, runs=1), call_cost(ours)
+    if int(said.getvalue().split()[0]) != total:
+        raise RuntimeError(f"the baseline found {said.getvalue()}, and trodden {total}")
+    return path.stem, support, total, their_cost.cpu, our_cost.cpu, their_cost.cpu / our_cost.cpu
+
+
+def summary_cost(path, support):
+    """A summary's time includes its mining. Mining alone is timed without sorting or writing out the patterns."""
+
+    def mine(**options):
+        return trodden.mine("ranges", path, min_support=support, **options)
+
+    summary, everything = mine(), mine(select="all").to_arrow()
+    if (
+        summary.patterns != mine().patterns
+        or sum(entry["members"] for entry in summary.patterns) != everything.num_rows
+    ):
+        raise RuntimeError(f"the summary of {path} varies, or misses patterns")
+    mining, summarizing = call_cost(lambda: mine(select="all", top=1)).cpu, call_cost(mine).cpu
+    memory = process_cost([*TRODDEN, "mine", "ranges", path, f"--min-support={support}"]).megabytes
+    leaders = everything.slice(0, summary.total).to_pylist()
+    closeness = total_distance(everything, summary.patterns) / total_distance(everything, leaders)
+    costs = mining, summarizing, summarizing / mining, memory
+    return path.stem, support, everything.num_rows, summary.total, closeness, *costs
+
+
+def total_distance(patterns, representatives):
+    """From each pattern to its nearest representative, worked out here from the answers alone."""
+    ranges, supports = patterns["ranges"].combine_chunks(), patterns["support"].to_numpy()
+    lengths, names = np.diff(ranges.offsets), ranges.keys.dictionary_encode()
+    owners, (lows, highs) = np.repeat(np.arange(lengths.size), lengths), np.reshape(ranges.items.values, (-1, 2)).T
+    nearest = np.ones(lengths.size)
+    for other in representatives:
+        theirs = dict(other["ranges"])
+        ends = np.array([theirs.get(name, (np.nan, np.nan)) for name in names.dictionary.to_pylist()])
+        its_lows, its_highs = ends[names.indices.to_numpy()].T
+        overlaps = (np.minimum(highs, its_highs) - np.maximum(lows, its_lows)).clip(0)
+        alike = overlaps / (np.maximum(highs, its_highs) - np.minimum(lows, its_lows))
+        appearance = np.bincount(owners, np.nan_to_num(alike)) / (np.bincount(owners, np.isnan(alike)) + len(theirs))
+        ratio = np.minimum(supports, other["support"]) / np.maximum(supports, other["support"])
+        nearest = np.minimum(nearest, 1 - (ratio + appearance) / 2)
+    return nearest.sum()
+
+
+def growth(count):
+    rng = np.random.default_rng(0)
+    columns = {}
+    for name in "abcd":
+        columns[f"{name}_min"] = rng.normal(20, 3, count).round()
+        columns[f"{name}_max"] = columns[f"{name}_min"] + rng.integers(1, 9, count)
+    answers = []
+    cost = call_cost(lambda: answers.append(trodden.mine("ranges", pa.table(columns), min_support="1%")), runs=1)
+    return count, answers[0]["summary"]["patterns"], cost.cpu
+
+
+def main():
+    parser = arguments(__doc__)
+    parser.add_argument("--baseline", type=Path, default=Path("../shared/baselines/u2_numpy.py"))
+    given = parser.parse_args()
+    folder = given.data / "ranges"
+    print_table(
+        ["data", "min_support", "patterns", "NumPy s", "trodden s", "ratio"],
+        (against_baseline(given.baseline, folder / name, support) for name, support in CASES),
+    )
+    print_table(
+        ["data", "min_support", "patterns", "entries", "distance / best", "mining s", "with summary s", "ratio", "MB"],
+        (summary_cost(folder / name, support) for name, support in SUMMARY_CASES),
+    )
+    print_table(["readings", "patterns", "summary s"], map(growth, (10_000, 100_000, 1_000_000)))
+
+
+if __name__ == "__main__":
+    main()
