@@ -29,7 +29,7 @@ def _rise_within(owners: Ints, times: Ints) -> bool:
 
 
 def distinct_in_order(events: Columns, owners: Ints, names: Mapping[str, Names]) -> tuple[Columns, Ints]:
-    """Sort events and their owners, and drop repeats."""
+    """Sort events and their owners, and drop repeats. The arrays given may be changed."""
     if (order := order_by(owners, events["time"])) is not None:
         events, owners = take_rows(events, order), owners[order]
     opens = changes(owners) | changes(events["time"])
@@ -44,8 +44,10 @@ def distinct_in_order(events: Columns, owners: Ints, names: Mapping[str, Names])
         elif (changes(values) & ~opens[tied]).any():
             keys.append(np.append(names[name].ranks, -1)[values] if name in names else values)
     by_value = np.lexsort(keys[::-1])
-    rows, keep = np.arange(owners.size), np.ones(owners.size, np.bool_)
-    rows[tied] = tied[by_value]
-    keep[tied] = np.logical_or.reduce([changes(key[by_value]) for key in keys])
-    rows = rows[keep]
-    return take_rows(events, rows), owners[rows]
+    keep = np.ones(owners.size, np.bool_)
+    keep[tied] = is_new = np.logical_or.reduce([changes(key[by_value]) for key in keys])
+    places = tied[is_new] - np.cumsum(~is_new)[is_new]
+    distinct = dict(events) if is_new.all() else take_rows(events, keep)
+    for name, values in events.items():
+        distinct[name][places] = values[tied[by_value[is_new]]]
+    return distinct, owners if is_new.all() else owners[keep]

@@ -40,6 +40,12 @@ class Runs:
         lengths = self.starts[runs + 1] - firsts
         return Runs(take_rows(self.columns, spans(firsts, lengths)), starts_of(lengths), self.origins[runs])
 
+    def copy_of(self, start: int, end: int) -> Runs:
+        """These runs, sharing no memory with the rest."""
+        first, last = self.starts[start], self.starts[end]
+        columns = {name: values[first:last].copy() for name, values in self.columns.items()}
+        return Runs(columns, self.starts[start : end + 1] - first, self.origins[start:end].copy())
+
     def where(self, chosen: Mask) -> Runs:
         return self if chosen.all() else self.take(np.flatnonzero(chosen))
 

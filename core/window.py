@@ -131,7 +131,7 @@ class Window(Generic[S]):
             return [Shard.whole(Chunk(stretches, owners, self._prepare))]
         cuts = np.unique(np.searchsorted(stretches.starts, np.linspace(0, stretches.rows, pieces + 1)))
         return [
-            Shard.whole(Chunk(stretches.take(np.arange(start, end)), owners[start:end].copy(), self._prepare))
+            Shard.whole(Chunk(stretches.copy_of(start, end), owners[start:end].copy(), self._prepare))
             for start, end in pairwise(cuts)
         ]
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from trodden.core.arrays import Codes, Floats, Ints, Mask
-from trodden.core.jit import inline, kernel
+from trodden.core.jit import kernel, lean
 from trodden.core.routes.places import Places
 
 # The columns of a corner: from one cell, through MIDDLE to LAST, COUNT times. The corners from a cell form a chain.
@@ -51,6 +51,6 @@ def _take_commonest(visited: Codes, starts: Ints, centres: Floats, first_corner:
                 corner = corners[corner, _NEXT]
 
 
-@inline
+@lean
 def _is_south_of(centres: Floats, a: int, b: int) -> bool:
     return bool(centres[a, 2] < centres[b, 2] or (centres[a, 2] == centres[b, 2] and centres[a, 0] < centres[b, 0]))

@@ -8,7 +8,7 @@ import numpy as np
 from trodden.core.arrays import Codes, Floats, Ints, Mask
 from trodden.core.jit import helper, kernel
 from trodden.core.routes import lattice
-from trodden.core.routes.lattice import rough_key, settled
+from trodden.core.routes.lattice import nearest_face, rough_key, settled
 from trodden.core.routes.options import RouteSettings
 from trodden.core.routes.sphere import distance
 from trodden.core.runs import numbered
@@ -74,7 +74,8 @@ def _count_samples(points: Floats, opens: Mask, fill: float, sample_every: float
 
 @kernel
 def _enter_cells(faces: Floats, points: Floats, times: Ints, samples: Ints, visits: Visits) -> int:
-    count, rough = 0, -1
+    count, rough, face = 0, -1, 0
+    from_x = from_y = from_z = leeway = 0.0  # where the face was last looked for
     for row in range(samples.size):
         opens, parts = samples[row] == 0, max(1, samples[row])
         for left in range(parts - 1, -1, -1):
@@ -82,7 +83,10 @@ def _enter_cells(faces: Floats, points: Floats, times: Ints, samples: Ints, visi
             x = points[row, 0] + back * (points[row - 1, 0] - points[row, 0])
             y = points[row, 1] + back * (points[row - 1, 1] - points[row, 1])
             z = points[row, 2] + back * (points[row - 1, 2] - points[row, 2])
-            before, rough = rough, rough_key(faces, x, y, z)
+            if abs(x - from_x) + abs(y - from_y) + abs(z - from_z) >= leeway:
+                face, leeway = nearest_face(faces, x, y, z)
+                from_x, from_y, from_z = x, y, z
+            before, rough = rough, rough_key(faces, face, x, y, z)
             if opens or (rough != before and settled(faces, rough) != visits.keys[count - 1]):
                 visits.keys[count], visits.fixes[count], visits.opens[count] = settled(faces, rough), row, opens
                 visits.times[count] = times[row] - int(back * (times[row] - times[row - 1]))

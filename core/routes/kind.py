@@ -65,7 +65,7 @@ class RouteKind(Kind[RouteSettings, RouteQuery]):
 
     def owners(self, events: Columns) -> Ints:
         """Each trip of a device is a track of its own, and so are its given places."""
-        owners = events["device"].astype(np.int64) * 2
+        owners: Ints = np.multiply(events["device"], 2, dtype=np.int64)
         if "place" in events:
             owners += events["place"] >= 0
         if "trip" in events:

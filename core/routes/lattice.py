@@ -12,7 +12,7 @@ import numpy as np
 from h3.api import basic_int as h3
 
 from trodden.core.arrays import Floats, Ints
-from trodden.core.jit import helper, inline, kernel
+from trodden.core.jit import helper, kernel, lean
 from trodden.core.routes.sphere import EARTH_RADIUS, to_degrees, to_points
 
 # The rows of a face's frame: its centre, its two lattice steps, and the vectors that measure a point in those steps.
@@ -47,19 +47,20 @@ def touching_distance(resolution: int) -> float:
 
 
 @helper
-def _nearest_face(faces: Floats, x: float, y: float, z: float) -> int:
-    nearest, greatest = 0, 0.0
+def nearest_face(faces: Floats, x: float, y: float, z: float) -> tuple[int, float]:
+    """Also a distance from the point within which that face is still the nearest."""
+    nearest, greatest, second = 0, 0.0, 0.0
     for face in range(20):
         height = faces[face, CENTRE, 0] * x + faces[face, CENTRE, 1] * y + faces[face, CENTRE, 2] * z
-        if height > greatest:
-            nearest, greatest = face, height * (1 + 1e-12)  # on an edge, the first face wins whatever the rounding
-    return nearest
+        second = max(second, min(height, greatest))
+        if height > greatest * (1 + 1e-12):  # on an edge, the first face wins whatever the rounding
+            nearest, greatest = face, height
+    return nearest, greatest - second
 
 
-@helper
-def rough_key(faces: Floats, x: float, y: float, z: float) -> int:
+@lean
+def rough_key(faces: Floats, face: int, x: float, y: float, z: float) -> int:
     """A cell on the edge between faces has a rough key on each; `settled` makes them one."""
-    face = _nearest_face(faces, x, y, z)
     height = faces[face, CENTRE, 0] * x + faces[face, CENTRE, 1] * y + faces[face, CENTRE, 2] * z
     i = (faces[face, MEASURE_I, 0] * x + faces[face, MEASURE_I, 1] * y + faces[face, MEASURE_I, 2] * z) / height
     j = (faces[face, MEASURE_J, 0] * x + faces[face, MEASURE_J, 1] * y + faces[face, MEASURE_J, 2] * z) / height
@@ -72,7 +73,7 @@ def rough_key(faces: Floats, x: float, y: float, z: float) -> int:
     return int((face << 2 * _BITS) + (whole_i + _BIAS << _BITS) + whole_j + _BIAS)
 
 
-@inline
+@lean
 def _on_face(faces: Floats, key: int, axis: int) -> float:
     face, i, j = key >> 2 * _BITS, (key >> _BITS) % (2 * _BIAS) - _BIAS, key % (2 * _BIAS) - _BIAS
     return float(faces[face, CENTRE, axis] + i * faces[face, STEP_I, axis] + j * faces[face, STEP_J, axis])
@@ -80,7 +81,8 @@ def _on_face(faces: Floats, key: int, axis: int) -> float:
 
 @helper
 def settled(faces: Floats, key: int) -> int:
-    return rough_key(faces, _on_face(faces, key, 0), _on_face(faces, key, 1), _on_face(faces, key, 2))
+    x, y, z = _on_face(faces, key, 0), _on_face(faces, key, 1), _on_face(faces, key, 2)
+    return rough_key(faces, nearest_face(faces, x, y, z)[0], x, y, z)
 
 
 @kernel

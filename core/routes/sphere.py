@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from trodden.core.arrays import Floats
-from trodden.core.jit import inline, kernel
+from trodden.core.jit import kernel, lean
 
 EARTH_RADIUS = 6_371_008.8
 
@@ -32,7 +32,7 @@ def to_degrees(points: Floats) -> tuple[Floats, Floats]:
     return np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))
 
 
-@inline
+@lean
 def distance(points: Floats, a: int, b: int) -> float:
     """In a straight line, which over 100 km is a metre shorter than the great circle."""
     x, y, z = points[a, 0] - points[b, 0], points[a, 1] - points[b, 1], points[a, 2] - points[b, 2]

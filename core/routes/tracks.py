@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Floats, Ints, Mask
-from trodden.core.jit import helper, inline, kernel
+from trodden.core.jit import helper, kernel, lean
 from trodden.core.routes.median import quantile
 from trodden.core.routes.options import RouteSettings
 from trodden.core.routes.sphere import distance
@@ -55,12 +55,12 @@ def _travel(
     return count
 
 
-@inline
+@lean
 def _reaches(points: Floats, times: Ints, a: int, b: int, rules: Rules) -> bool:
     return bool(distance(points, a, b) <= rules.max_speed * (times[b] - times[a]))
 
 
-@inline
+@lean
 def _joined(points: Floats, times: Ints, a: int, b: int, rules: Rules) -> bool:
     return _reaches(points, times, a, b, rules) and bool(times[b] - times[a] <= rules.trip_gap)
 

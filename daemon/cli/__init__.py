@@ -1,5 +1,6 @@
 """The `trodden` command. Each subcommand imports what it needs only when it runs."""
 
+import gc
 import os
 import sys
 from contextlib import suppress
@@ -63,6 +64,7 @@ class _WithoutUnusedExtras:
 def main() -> NoReturn:
     # Nothing here multiplies matrices, and each BLAS thread would spin at import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(100_000)  # imports and batches make many objects, and little garbage
     sys.meta_path.insert(0, _WithoutUnusedExtras())
     status = _run()
     with suppress(OSError):
