@@ -4,36 +4,24 @@ Place 2i is the gap before the pattern's element i, and place 2i + 1 is that ele
 item lies between the earliest match of what comes before it and the latest match of what comes after.
 """
 
-from typing import NamedTuple
 
-import numpy as np
 
-from trodden.core.arrays import Codes, Ints
+from trodden.core.arrays import Codes
 from trodden.core.jit import helper, inline
-from trodden.core.sessions.containment import element_end, element_start, find_element, next_element
+from trodden.core.sessions.containment import (
+    Notes,
+    element_end,
+    element_start,
+    find_element,
+    mark_elements,
+    match_elements,
+)
 from trodden.core.sessions.corpus import ITEM_SHIFT, WIDE, Corpus, unsigned
-from trodden.core.sessions.options import LONGEST
-from trodden.core.sessions.scanners.board import Projection
+from trodden.core.sessions.scanners.board import PACKED, Projection
 from trodden.core.sessions.scanners.narrow import ROW
+from trodden.core.sessions.scanners.packed import PACKED_ROW, session_of
 
 SHORT_OF_ROOM = -1
-
-
-class Notes(NamedTuple):
-    steps: Codes
-    firsts: Codes
-    """The step at which each element starts."""
-    after: Codes
-    """For each element, the token after the earliest match of those before it."""
-    before: Codes
-    """For each element, the first token of its latest match."""
-    seen: Ints
-    """For each item, the clock when it was last met. The final cell is the clock."""
-
-    @staticmethod
-    def blank(alphabet: int) -> "Notes":
-        steps, firsts, after, before = np.empty((4, LONGEST + 2), np.int32)
-        return Notes(steps, firsts, after, before, np.zeros(alphabet + 1, np.int64))
 
 
 @helper
@@ -44,14 +32,10 @@ def free_insertions(
 
     A `lasting` one also fits every pattern that starts with this one. Pairs of place and item are kept from `top` on.
     """
-    length = notes.firsts[0] = 0
-    while notes.firsts[length] < size:
-        notes.firsts[length + 1] = next_element(notes.steps, notes.firsts[length], size)
-        length += 1
-    end = top
-    for row in range(rows.first, rows.end, ROW):
-        session = arena[row + 2]
-        _match(corpus.tokens, corpus.starts[session], corpus.starts[session + 1], notes, length, lasting)
+    length, end = mark_elements(notes, size), top
+    for row in range(rows.first, rows.end, PACKED_ROW if rows.form == PACKED else ROW):
+        session = session_of(arena, rows, row) if rows.form == PACKED else arena[row + 2]
+        match_elements(corpus.tokens, corpus.starts[session], corpus.starts[session + 1], notes, length, lasting)
         if row == rows.first:
             for place in range(0, 2 * length, 1 if corpus.scanner == WIDE else 2):
                 if end + 2 * notes.seen.size > arena.size:
@@ -68,19 +52,6 @@ def free_insertions(
         if end == top:
             break
     return (end - top) // 2
-
-
-@inline
-def _match(tokens: Codes, start: int, end: int, notes: Notes, length: int, lasting: bool) -> None:
-    steps, firsts, after, before = notes.steps, notes.firsts, notes.after, notes.before
-    after[0], before[length] = start, end
-    for index in range(length):
-        at = find_element(tokens, after[index], end, 1, steps, firsts[index], firsts[index + 1])
-        after[index + 1] = element_end(tokens, at)
-    limit = after[length] if lasting else end
-    for index in range(length - 1, -1, -1):
-        at = find_element(tokens, limit - 1, start - 1, -1, steps, firsts[index], firsts[index + 1])
-        limit = before[index] = element_start(tokens, at)
 
 
 @inline

@@ -51,12 +51,18 @@ class Corpus(NamedTuple):
     starts: Ints
     reach: Codes
     ranks: Codes
-    """Each item's place by name. Needed only under an element window, which mixes the items of several elements."""
+    """Each item's place by name. A window and packing lose the order of an element's items, and need it; without
+    it, wide elements are not packed."""
+    has_window: bool
     leaving: int
     """The sessions before this one count as -1."""
     by_occurrence: bool
     first_match_suffices: bool
     """Whether whatever can follow a later match can also follow the first."""
+
+    @property
+    def may_join(self) -> bool:
+        return self.scanner in (WIDE, TIMED)
 
 
 def encode(database: Database, matching: Matching, alphabet: int, ranks: Codes, leaving: int = 0) -> Corpus:
@@ -73,7 +79,17 @@ def encode(database: Database, matching: Matching, alphabet: int, ranks: Codes, 
         scanner, reach = TIMED, np.empty((database.items.size, SAME_ITEM + 1), np.int32)
         _measure(database.items, database.times, database.starts, np.array(timing), np.full(alphabet, -1), reach)
     unbounded = timing.max_gap == timing.max_span == FOREVER
-    return Corpus(scanner, tokens, database.starts, reach, ranks, leaving, matching.by_occurrence, unbounded)
+    return Corpus(
+        scanner,
+        tokens,
+        database.starts,
+        reach,
+        ranks,
+        timing.element_window > 0,
+        leaving,
+        matching.by_occurrence,
+        unbounded,
+    )
 
 
 @kernel

@@ -10,11 +10,12 @@ from numpy.typing import NDArray
 
 from trodden.core.errors import Stopped
 from trodden.core.jit import StopFlag
-from trodden.core.sessions.closure import Notes
+from trodden.core.sessions.containment import Notes
 from trodden.core.sessions.corpus import ADJACENT, TIMED, Corpus
-from trodden.core.sessions.growth import NEEDS_ROOM, PROGRESS, TASK, TOO_LONG, Desk, Goal, grow
+from trodden.core.sessions.goal import PROGRESS, TASK, Desk, Goal
+from trodden.core.sessions.growth import NEEDS_ROOM, TOO_LONG, grow
 from trodden.core.sessions.scanners.adjacent import ADJACENT_ROW
-from trodden.core.sessions.scanners.board import SCRAP, Board
+from trodden.core.sessions.scanners.board import IN_CORPUS, SCRAP, Board
 from trodden.core.sessions.scanners.narrow import ROW
 from trodden.core.sessions.scanners.timed import TIMED_ROW
 from trodden.core.sessions.trie import Nodes, sprout
@@ -29,14 +30,15 @@ class TooLong(Exception):
 class Grower:
     """A trie that grows over one corpus after another."""
 
-    def __init__(self, alphabet: int, highest_support: int = 0) -> None:
+    def __init__(self, alphabet: int, highest_support: int = 0, nodes: Nodes | None = None) -> None:
         self.alphabet = alphabet
         self.board = Board.blank(alphabet, 2**20)
         histogram = np.zeros(highest_support + 1, np.int64)
         self.desk = Desk(np.empty(2**12, TASK), np.zeros(1, PROGRESS), histogram, Notes.blank(alphabet))
         self.progress = self.desk.progress[0]
-        self.progress["nodes"] = 1
-        self._nodes = sprout(2**18)
+        nodes = sprout(1) if nodes is None else nodes
+        self.progress["nodes"] = nodes.size
+        self._nodes = _with_room(nodes, nodes.size, 2**21)
 
     @property
     def nodes(self) -> Nodes:
@@ -66,7 +68,7 @@ class Grower:
         self.reserve(top + 2 * cells * corpus.tokens.size)
         rows = self.board.arena[SCRAP:top].reshape(sessions, cells)
         rows[:, 0], rows[:, 1:-1], rows[:, -1] = corpus.starts[:-1], corpus.starts[1:, None], np.arange(sessions)
-        self.set_tasks(np.array([(0, SCRAP, top, top, False, 0)], TASK))
+        self.set_tasks(np.array([(0, SCRAP, top, IN_CORPUS, top, 0, 0)], TASK))
 
     def advance(self, corpus: Corpus, goal: Goal, effort: int, stop: StopFlag) -> None:
         """Do at least one task."""
@@ -84,10 +86,10 @@ class Grower:
             yield
 
     def _make_room(self, corpus: Corpus) -> None:
-        cells, task = int(self.progress["cells"]), self.tasks[-1]
+        cells = int(self.progress["cells"])
         if cells > max(self.board.arena.size, min(2**26 + 32 * corpus.tokens.size, 2**30)):
             raise TooLong
-        self.reserve(cells, task["top"])
+        self.reserve(cells, self.tasks[-1]["top"])
         steps = self.board.touched.size
         self._nodes = _with_room(self._nodes, self.nodes.size, self.nodes.size + 2 * steps)
         self.desk = self.desk._replace(tasks=_with_room(self.desk.tasks, self.tasks.size, self.tasks.size + steps + 1))

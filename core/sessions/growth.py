@@ -1,76 +1,49 @@
 """Depth-first pattern growth: the one loop that searches, builds counters, recounts and applies changes."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from trodden.core.arrays import Ints
-from trodden.core.colocations.lean import lean
-from trodden.core.jit import StopFlag, helper, inline, kernel, stopped
-from trodden.core.sessions.closure import SHORT_OF_ROOM, Notes, free_insertions
-from trodden.core.sessions.corpus import ADJACENT, TIMED, WIDE, Corpus, widened
+from trodden.core.jit import StopFlag, inline, kernel, lean, stopped
+from trodden.core.sessions.children import adopt, apply_change
+from trodden.core.sessions.closure import SHORT_OF_ROOM, free_insertions
+from trodden.core.sessions.corpus import ADJACENT, NARROW, WIDE, Corpus, widened
+from trodden.core.sessions.goal import FORGET, Desk, Goal, may_lack_children
 from trodden.core.sessions.options import LONGEST
-from trodden.core.sessions.scanners.board import DELIVERED, KEPT, ROWS_MASK, SUPPORT_SHIFT, Board, Projection, wipe
+from trodden.core.sessions.scanners.board import (
+    COPIED,
+    DELIVERED,
+    IN_CORPUS,
+    KEPT,
+    PACKED,
+    ROWS_MASK,
+    Board,
+    Projection,
+    wipe,
+)
 from trodden.core.sessions.scanners.choice import row_cells, scan
-from trodden.core.sessions.trie import (
-    COVERED,
-    PRUNED,
-    STARTS,
-    UNBOUNDED,
-    Nodes,
-    Shape,
-    is_wanted,
-    set_child,
-    sort_range,
-    spell,
+from trodden.core.sessions.scanners.packed import (
+    PACKED_ROW,
+    most_candidates,
+    most_cells,
+    pack,
+    packed_size,
+    scan_packed,
+    was_packed_here,
 )
+from trodden.core.sessions.trie import COVERED, PRUNED, UNBOUNDED, Nodes, spell
 
-Records = NDArray[Any]
-TASK = np.dtype(
-    [
-        ("node", np.int64),
-        ("first", np.int64),  # as in a Projection; or FORGET
-        ("end", np.int64),
-        ("top", np.int64),  # the arena is free from here on
-        ("copied", np.int64),
-        ("dropped", np.int64),  # no step that was left out of the projection has more support
-    ]
-)
-FORGET = -1
-"""The task of freeing a node's descendants, none of which is among the top patterns."""
-PROGRESS = np.dtype(
-    [(name, np.int64) for name in ("tasks", "nodes", "cells", "found", "wanted", "floor", "above_floor", "effort")]
-)
-"""Tasks and nodes in use; arena cells needed; frequent and wanted patterns; the support that `top` calls for so far,
-with the number of wanted patterns above it; tokens scanned."""
-
-# Why `grow` returns.
-PAUSED, NEEDS_ROOM, TOO_LONG = range(3)
-_TASK_EFFORT = 50
+# How a task ends, and why `grow` returns.
+DONE, NEEDS_ROOM, TOO_LONG = range(3)
+_TASK_EFFORT = 100
 
 
-class Goal(NamedTuple):
-    least: int
-    most: int
-    tracked: int
-    """Children with this much support get a node, though only the frequent ones grow."""
-    shape: Shape
-    top: int = 0
-    steered: bool = False
-    """Whether patterns that fail `starts_with` may be left out."""
-    prunes: bool = False
-    marks_covered: bool = False
-    updates: bool = False
-    """Whether the corpus is a change, to be added to the nodes that exist."""
+class _Visit(NamedTuple):
+    """A task, read off the stack."""
 
-
-class Desk(NamedTuple):
-    tasks: Records
-    progress: Records
-    histogram: Ints
-    """The number of wanted patterns by support."""
-    notes: Notes
+    node: int
+    rows: Projection
+    top: int
+    dropped: int
+    toward: int
 
 
 @kernel
@@ -84,32 +57,80 @@ def _grow(corpus: Corpus, goal: Goal, nodes: Nodes, board: Board, desk: Desk, ef
     progress = desk.progress[0]
     effort += progress["effort"]
     while progress["tasks"] and progress["effort"] < effort and not stopped(stop):
-        task = desk.tasks[progress["tasks"] - 1]
-        index, node = task["node"], nodes[task["node"]]
-        rows = Projection(task["first"], task["end"], widened(node["step"]), task["copied"] != 0)
+        progress["tasks"] -= 1
+        task = desk.tasks[progress["tasks"]]
+        node = nodes[task["node"]]
+        rows = Projection(widened(task["first"]), widened(task["end"]), widened(node["step"]), widened(task["form"]))
+        visit = _Visit(
+            widened(task["node"]), rows, widened(task["top"]), widened(task["dropped"]), widened(task["toward"])
+        )
         if rows.first == FORGET:
             progress["nodes"], node["children"] = node["first"], 0
-        elif goal.prunes and index and not _judge(corpus, goal, nodes, board, desk, rows):
-            progress["cells"] = 2 * board.arena.size
-            return NEEDS_ROOM
-        if rows.first == FORGET or node["marks"] & PRUNED:
-            progress["tasks"] -= 1
             continue
-        if node["size"] > LONGEST or _is_repetitive(corpus, node["size"], rows):
-            return TOO_LONG
-        touched, scanned = scan(corpus, board, rows, widened(0), stop)
-        if not _has_room(corpus, nodes, board, desk, touched, scanned):
-            wipe(board, touched)
+        status = _judge(corpus, goal, nodes, board, desk, visit) if goal.prunes and visit.node else DONE
+        if status == DONE and not node["marks"] & PRUNED:
+            status = _expand(corpus, goal, nodes, board, desk, visit, stop)
+        if status != DONE:
+            progress["tasks"] += 1
+            return status
+    return DONE
+
+
+@inline
+def _judge(corpus: Corpus, goal: Goal, nodes: Nodes, board: Board, desk: Desk, visit: _Visit) -> int:
+    """Mark the node as covered or pruned, if it is."""
+    if visit.rows.form == PACKED and was_packed_here(board.arena, visit.rows):
+        return DONE
+    size = spell(nodes, visit.node, desk.notes.steps, 0)
+    for mark in range(COVERED if goal.marks_covered else PRUNED, PRUNED + 1, PRUNED - COVERED):
+        insertions = free_insertions(corpus, board.arena, visit.top, visit.rows, desk.notes, size, mark == PRUNED)
+        if insertions == SHORT_OF_ROOM:
+            desk.progress[0]["cells"] = board.arena.size + 1
             return NEEDS_ROOM
-        progress["tasks"] -= 1
-        progress["effort"] += scanned + _TASK_EFFORT * (1 + touched // 4)
-        if goal.updates:
-            dropped = _apply_change(goal, nodes, index, board, touched)
-        else:
-            dropped = _adopt(corpus, goal, nodes, index, board, desk, touched, task["dropped"])
-        _descend(corpus, goal, nodes, index, board, desk, rows, task["top"], dropped, stop)
-        wipe(board, touched)
-    return PAUSED
+        if not insertions:
+            break
+        nodes[visit.node]["marks"] |= COVERED | mark
+    return DONE
+
+
+@inline
+def _expand(corpus: Corpus, goal: Goal, nodes: Nodes, board: Board, desk: Desk, visit: _Visit, stop: StopFlag) -> int:
+    """Tally the steps that follow a pattern, enter them in the trie, and set tasks for its children."""
+    node, rows, top, dropped = nodes[visit.node], visit.rows, visit.top, visit.dropped
+    if node["size"] > LONGEST or _is_repetitive(corpus, node["size"], rows):
+        return TOO_LONG
+    is_passing = goal.updates or nodes[visit.toward]["size"] > node["size"]
+    if rows.form == PACKED:
+        if not _has_room(nodes, board, desk, visit, most_candidates(board.arena, rows), most_cells(board.arena, rows)):
+            return NEEDS_ROOM
+        touched, scanned, top = scan_packed(corpus, board, rows, goal.tracked, top)
+        dropped = goal.tracked - 1
+    else:
+        touched, scanned = scan(corpus, board, rows, widened(0), stop)
+        may_pack = not is_passing and (corpus.scanner == NARROW or (corpus.scanner == WIDE and corpus.ranks.size > 0))
+        table = packed_size(board, rows, touched, scanned, goal.tracked) if may_pack and visit.node else 0
+        has_room = _has_room(
+            nodes, board, desk, visit, touched, table or _delivery_size(corpus, board, touched, scanned)
+        )
+        if has_room and table:
+            first, end = pack(corpus, board, rows, touched, scanned, goal.tracked, top)
+            _push(desk, visit, visit.node, first, end, PACKED, end, dropped)
+        if table or not has_room:
+            wipe(board, touched)
+            return DONE if has_room else NEEDS_ROOM
+    desk.progress[0]["effort"] += scanned + 4 * touched + _TASK_EFFORT
+    if goal.updates:
+        apply_change(goal, nodes, visit.node, board, touched)
+    if is_passing:
+        for at in range(touched):
+            board.roles[board.touched[at]] = KEPT
+    else:
+        adopt(goal, nodes, visit.node, board, desk, touched, dropped)
+    _descend(
+        corpus, goal, nodes, board, desk, visit, top, node["bound"] * (corpus.scanner <= WIDE and not is_passing), stop
+    )
+    wipe(board, touched)
+    return DONE
 
 
 @inline
@@ -119,126 +140,42 @@ def _is_repetitive(corpus: Corpus, size: int, rows: Projection) -> bool:
 
 
 @inline
-def _judge(corpus: Corpus, goal: Goal, nodes: Nodes, board: Board, desk: Desk, rows: Projection) -> bool:
-    """Mark the current node as covered or pruned, if it is. False if that takes a larger arena."""
-    task = desk.tasks[desk.progress[0]["tasks"] - 1]
-    size = spell(nodes, task["node"], desk.notes.steps, 0)
-    for mark in range(COVERED if goal.marks_covered else PRUNED, PRUNED + 1, PRUNED - COVERED):
-        insertions = free_insertions(corpus, board.arena, task["top"], rows, desk.notes, size, mark == PRUNED)
-        if insertions <= 0:
-            return insertions != SHORT_OF_ROOM
-        nodes[task["node"]]["marks"] |= COVERED | mark
-    return True
-
-
-@inline
-def _has_room(corpus: Corpus, nodes: Nodes, board: Board, desk: Desk, touched: int, scanned: int) -> bool:
-    progress = desk.progress[0]
-    task = desk.tasks[progress["tasks"] - 1]
+def _delivery_size(corpus: Corpus, board: Board, touched: int, scanned: int) -> int:
     rows = 0
     for at in range(touched):
         rows += board.tallies[board.touched[at]] & ROWS_MASK
-    progress["cells"] = task["top"] + rows * row_cells(corpus.scanner) + scanned * (corpus.scanner <= WIDE) + 1
+    return rows * row_cells(corpus.scanner) + scanned * (corpus.scanner <= WIDE) + 1
+
+
+@inline
+def _has_room(nodes: Nodes, board: Board, desk: Desk, visit: _Visit, steps: int, cells: int) -> bool:
+    progress = desk.progress[0]
+    progress["cells"] = visit.top + cells
     return bool(
         progress["cells"] <= board.arena.size
-        and progress["tasks"] + touched < desk.tasks.size
-        and progress["nodes"] + touched + nodes[task["node"]]["children"] <= nodes.size
+        and progress["tasks"] + steps < desk.tasks.size
+        and progress["nodes"] + steps + nodes[visit.node]["children"] <= nodes.size
     )
 
 
 @inline
-def _may_add(goal: Goal, nodes: Nodes, index: int, joins: int) -> bool:
-    node = nodes[index]
-    if joins:
-        return bool(node["width"] < goal.shape.max_width)
-    return bool(node["length"] < goal.shape.max_length and (not goal.steered or not index or node["marks"] & STARTS))
-
-
-@helper
-def _apply_change(goal: Goal, nodes: Nodes, index: int, board: Board, touched: int) -> int:
-    """Add the tallies to a node's children, and raise its bound by the most that any other step gained."""
-    node, gain = nodes[index], 0
-    for at in range(node["first"], node["first"] + node["children"]):
-        step = nodes[at]["step"]
-        if board.tallies[step]:
-            nodes[at]["support"] += board.tallies[step] >> SUPPORT_SHIFT
-            board.roles[step] = KEPT
-    for at in range(touched):
-        step = board.touched[at]
-        if not board.roles[step] and _may_add(goal, nodes, index, step & 1):
-            gain = max(gain, board.tallies[step] >> SUPPORT_SHIFT)
-        board.roles[step] = KEPT
-    node["bound"] = min(node["bound"] + gain, node["support"])
-    return 0
-
-
-@helper
-def _adopt(
-    corpus: Corpus, goal: Goal, nodes: Nodes, index: int, board: Board, desk: Desk, touched: int, dropped: int
-) -> int:
-    """Give a node the children that it lacks, and a new bound. Returns the most support of any step left out."""
-    node, progress, steps = nodes[index], desk.progress[0], board.touched
-    old, old_end = node["first"], node["first"] + node["children"]
-    for at in range(old, old_end):
-        board.roles[nodes[at]["step"]] = KEPT * (board.tallies[nodes[at]["step"]] != 0)
-    new = bound = 0
-    for at in range(touched):
-        step = steps[at]
-        support = board.tallies[step] >> SUPPORT_SHIFT
-        if board.roles[step]:
-            continue
-        if support < goal.tracked:
-            bound = max(bound, support)
-            continue
-        board.roles[step] = KEPT
-        if _may_add(goal, nodes, index, step & 1):
-            steps[at], steps[new] = steps[new], step
-            new += 1
-    node["bound"] = bound = max(bound, dropped)
-    if new:
-        sort_range(steps, 0, new)
-        node["first"] = used = progress["nodes"]
-        for at in range(new + 1):
-            while old < old_end and (at == new or nodes[old]["step"] < steps[at]):
-                _move(nodes, old, used)
-                old, used = old + 1, used + 1
-            if at < new:
-                set_child(nodes, used, index, steps[at], board.tallies[steps[at]] >> SUPPORT_SHIFT, goal.shape)
-                _enter(goal, nodes, used, desk)
-                used += 1
-        node["children"], progress["nodes"] = used - node["first"], used
-    return bound if corpus.scanner <= WIDE else 0
+def _push(desk: Desk, visit: _Visit, node: int, first: int, end: int, form: int, top: int, dropped: int) -> None:
+    progress = desk.progress[0]
+    task = desk.tasks[progress["tasks"]]
+    task["node"], task["first"], task["end"], task["form"] = node, first, end, form
+    task["top"], task["dropped"], task["toward"] = top, dropped, visit.toward
+    progress["tasks"] += 1
 
 
 @inline
-def _move(nodes: Nodes, old: int, new: int) -> None:
-    nodes[new] = nodes[old]
-    nodes[old]["support"] = 0
-    for at in range(nodes[new]["first"], nodes[new]["first"] + nodes[new]["children"]):
-        nodes[at]["parent"] = new
-
-
-@inline
-def _enter(goal: Goal, nodes: Nodes, index: int, desk: Desk) -> None:
-    """Count a new pattern, and raise the floor once `top` wanted ones are above it."""
-    progress, support = desk.progress[0], nodes[index]["support"]
-    progress["found"] += support >= goal.least
-    if goal.top and support <= goal.most and is_wanted(nodes, index, goal.shape):
-        progress["wanted"] += 1
-        desk.histogram[support] += 1
-        progress["above_floor"] += support > progress["floor"]
-        while progress["above_floor"] >= goal.top:
-            progress["floor"] += 1
-            progress["above_floor"] -= desk.histogram[progress["floor"]]
-
-
-@inline
-def _needs_visit(corpus: Corpus, goal: Goal, nodes: Nodes, index: int) -> bool:
-    node = nodes[index]
+def _needs_visit(goal: Goal, nodes: Nodes, child: int, toward: int) -> bool:
     if goal.updates:
-        return bool(node["bound"] != UNBOUNDED)
-    may_grow = _may_add(goal, nodes, index, 0) or (corpus.scanner in (WIDE, TIMED) and _may_add(goal, nodes, index, 1))
-    return bool(may_grow and min(node["support"], node["bound"]) >= goal.least)
+        return bool(nodes[child]["bound"] != UNBOUNDED)
+    if nodes[toward]["size"] < nodes[child]["size"]:
+        return may_lack_children(goal, nodes, child)
+    while nodes[toward]["size"] > nodes[child]["size"]:
+        toward = nodes[toward]["parent"]
+    return toward == child
 
 
 @inline
@@ -246,41 +183,39 @@ def _descend(
     corpus: Corpus,
     goal: Goal,
     nodes: Nodes,
-    index: int,
     board: Board,
     desk: Desk,
-    rows: Projection,
+    visit: _Visit,
     top: int,
     dropped: int,
     stop: StopFlag,
 ) -> None:
     """Make a task of each child that needs a visit, and deliver its rows."""
-    node, progress, tasks = nodes[index], desk.progress[0], desk.tasks
+    node, progress, rows = nodes[visit.node], desk.progress[0], visit.rows
     if node["children"] and node["support"] < progress["floor"]:
-        tasks[progress["tasks"]]["node"], tasks[progress["tasks"]]["first"] = index, FORGET
-        progress["tasks"] += 1
-    earliest, end = progress["tasks"], top
+        _push(desk, visit, visit.node, FORGET, 0, 0, 0, 0)
+    earliest, end, form = progress["tasks"], top, COPIED if corpus.scanner <= WIDE else IN_CORPUS
     # The lists of a path's children fit in the place of its own.
-    shift = rows.first - top if corpus.scanner == ADJACENT and index else 0
-    for at in range(node["first"] + node["children"] - 1, node["first"] - 1, -1):
-        step = nodes[at]["step"]
-        if board.tallies[step] and _needs_visit(corpus, goal, nodes, at):
-            board.roles[step], board.cursors[step] = KEPT | DELIVERED, end
-            task = tasks[progress["tasks"]]
-            task["node"], task["first"], task["copied"], task["dropped"] = (
-                at,
-                end + shift,
-                corpus.scanner <= WIDE,
-                dropped,
+    shift = rows.first - top if corpus.scanner == ADJACENT and visit.node else 0
+    for child in range(node["first"] + node["children"] - 1, node["first"] - 1, -1):
+        step = nodes[child]["step"]
+        count = board.tallies[step] & ROWS_MASK
+        if not count or not _needs_visit(goal, nodes, child, visit.toward):
+            continue
+        if rows.form == PACKED:
+            _push(
+                desk, visit, child, board.cursors[step], board.cursors[step] + count * PACKED_ROW, PACKED, top, dropped
             )
-            end += (board.tallies[step] & ROWS_MASK) * row_cells(corpus.scanner)
-            task["end"] = end + shift
-            progress["tasks"] += 1
+        else:
+            board.roles[step], board.cursors[step] = KEPT | DELIVERED, end
+            end += count * row_cells(corpus.scanner)
+            _push(desk, visit, child, board.cursors[step] + shift, end + shift, form, top, dropped)
     if end == top:
         return
     _, copy = scan(corpus, board, rows, end, stop)
     if shift:
         for cell in range(top, end):
             board.arena[cell + shift] = board.arena[cell]
-    for at in range(earliest, progress["tasks"]):
-        tasks[at]["top"] = top if shift else end + copy
+    else:
+        for at in range(earliest, progress["tasks"]):
+            desk.tasks[at]["top"] = end + copy

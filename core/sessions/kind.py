@@ -23,8 +23,10 @@ from trodden.core.sessions.question import Question
 from trodden.core.sessions.ranking import Selection
 from trodden.core.sessions.renaming import renamed
 from trodden.core.sessions.search import Found, search
+from trodden.core.sessions.watch import CountingWatch
 from trodden.core.timerange import in_time_range
 from trodden.core.times import FOREVER, SECOND
+from trodden.core.watch import Watch
 
 if TYPE_CHECKING:
     from trodden.core.snapshot import Snapshot
@@ -107,6 +109,9 @@ class SessionKind(Kind[SessionSettings, Q]):
         database, question = self.database(snapshot.units(crew), snapshot.settings, query), self.question(query)
         units = question.units_in(database)
         return self.answer(search(database, snapshot.names("item"), units, question, crew), units, question, crew)
+
+    def watch(self, query: Q) -> Watch[SessionSettings, Q]:
+        return CountingWatch(self, query)
 
     def answer(self, found: Found, units: int, question: Question, crew: Crew) -> Result:
         selection = Selection.of(found, question, crew)

@@ -46,6 +46,14 @@ class Patterns(NamedTuple):
         return nodes[:used]
 
 
+def subsequences(steps: Codes) -> int:
+    """How many distinct patterns lie inside this one, at least."""
+    distinct, before = 1, dict[int, int]()
+    for item in (steps >> 1).tolist():
+        distinct, before[item] = 2 * distinct - before.get(item, 0), distinct
+    return distinct - 1
+
+
 @kernel
 def _spell_all(nodes: Nodes, chosen: Codes, starts: Ints, steps: Codes) -> None:
     for at in range(chosen.size):

@@ -9,7 +9,7 @@ from fractions import Fraction
 from trodden.core.errors import TooManyPatterns
 from trodden.core.sessions.corpus import Matching
 from trodden.core.sessions.database import Database
-from trodden.core.sessions.growth import Goal
+from trodden.core.sessions.goal import Goal
 from trodden.core.sessions.options import LONGEST, PatternQuery
 from trodden.core.sessions.trie import CONTAINS, ENDS, STARTS, Shape
 from trodden.core.times import FOREVER

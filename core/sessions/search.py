@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from trodden.core.arrays import Ints, Mask
+from trodden.core.arrays import Codes, Ints, Mask
 from trodden.core.crew import Crew, Part
-from trodden.core.errors import TooManyPatterns
 from trodden.core.sessions.corpus import Corpus, encode
 from trodden.core.sessions.database import Database
+from trodden.core.sessions.goal import Goal
 from trodden.core.sessions.grower import Grower, TooLong
-from trodden.core.sessions.growth import Goal
-from trodden.core.sessions.patterns import Patterns
+from trodden.core.sessions.patterns import Patterns, subsequences
 from trodden.core.sessions.question import Question
 from trodden.core.sessions.trie import NODE, Nodes
 from trodden.core.vocabulary import Names
@@ -55,19 +54,25 @@ def search(database: Database, names: Names, units: int, question: Question, cre
         prunes=question.may_prune,
         marks_covered=query.select == "closed",
     )
-    ranks = np.arange(len(names) if matching.timing.element_window else 0, dtype=np.int32)
-    corpus = encode(database, matching, len(names), ranks)
-    parts = min(crew.threads, 1 + database.items.size // _EVENTS_WORTH_A_THREAD)
-    job = _Job(corpus, len(names), units, goal, question, np.zeros(parts, np.int64))
+    corpus = encode(database, matching, len(names), np.arange(len(names), dtype=np.int32))
+    return grown(corpus, names, units, goal, question, query.max_patterns, crew)
+
+
+def grown(
+    corpus: Corpus, names: Names, units: int, goal: Goal, question: Question, most_nodes: int, crew: Crew
+) -> Found:
+    """The trie of a corpus, whose first items are dealt out to the threads."""
+    parts = min(crew.threads, 1 + corpus.tokens.size // _EVENTS_WORTH_A_THREAD)
+    goal = goal._replace(may_join=corpus.may_join)
+    job = _Job(corpus, len(names), units, goal, question, most_nodes, np.zeros(parts, np.int64))
     harvests = crew.share(_search_part, job, parts=parts)
-    if job.found.sum() > query.max_patterns:
+    if any(harvest.is_too_long for harvest in harvests):
+        raise question.too_long()
+    if job.found.sum() > most_nodes:
         raise question.too_many()
-    found = Found(_joined(harvests), names, goal, has_holes=goal.prunes, effort=sum(h.effort for h in harvests))
-    return (
-        replace(found, floor=max(h.floor for h in harvests), total=sum(h.wanted for h in harvests))
-        if goal.top
-        else found
-    )
+    floor = max(harvest.floor for harvest in harvests)
+    total = sum(harvest.wanted for harvest in harvests) if goal.top else None
+    return Found(_joined(harvests), names, goal, floor, total, goal.prunes, sum(harvest.effort for harvest in harvests))
 
 
 class _Job(NamedTuple):
@@ -76,39 +81,41 @@ class _Job(NamedTuple):
     units: int
     goal: Goal
     question: Question
+    most_nodes: int
     found: Ints
     """By part, so that all can give up together."""
 
 
 class _Harvest(NamedTuple):
     nodes: Nodes
-    firsts: Ints
+    firsts: Codes
     """The first items that this part followed."""
     floor: int
     wanted: int
     effort: int
+    is_too_long: bool
 
 
 def _search_part(job: _Job, part: Part) -> _Harvest:
-    corpus, goal, question = job.corpus, job.goal, job.question
+    corpus, goal = job.corpus, job.goal
     grower = Grower(job.alphabet, job.units if goal.top else 0)
-    progress = grower.progress
+    progress, firsts, is_too_long = grower.progress, np.zeros(0, np.int32), False
     try:
         grower.start_at_root(corpus)
         grower.advance(corpus, goal, 1, part.stop)
         if part.number:  # every part has found the single items
             progress["found"] = progress["wanted"] = 0
-        tasks = grower.tasks[_dealt(grower.tasks["end"] - grower.tasks["first"], part)]
-        grower.set_tasks(tasks)
-        job.found[part.number] = progress["found"]
+        grower.set_tasks(grower.tasks[_dealt(grower.tasks["end"] - grower.tasks["first"], part)])
+        job.found[part.number], firsts = progress["found"], grower.tasks["node"].copy()
         for _ in grower.rounds(corpus, goal, part.stop):
-            job.found[part.number] = progress["found"]
-            if job.found.sum() > question.query.max_patterns or _is_hopeless(grower, goal, question):
-                raise question.too_many()
-    except (TooLong, TooManyPatterns) as error:
-        job.found[part.number] = question.query.max_patterns + 1
-        raise question.too_long() if isinstance(error, TooLong) else error from None
-    return _Harvest(grower.nodes, tasks["node"], *(int(progress[name]) for name in ("floor", "wanted", "effort")))
+            job.found[part.number] = job.most_nodes + 1 if _is_hopeless(grower, job) else progress["found"]
+            if job.found.sum() > job.most_nodes:
+                break
+    except TooLong:
+        job.found[part.number], is_too_long = job.most_nodes + 1, True
+    return _Harvest(
+        grower.nodes, firsts, int(progress["floor"]), int(progress["wanted"]), int(progress["effort"]), is_too_long
+    )
 
 
 def _dealt(sizes: Ints, part: Part) -> Mask:
@@ -118,14 +125,11 @@ def _dealt(sizes: Ints, part: Part) -> Mask:
     return mine
 
 
-def _is_hopeless(grower: Grower, goal: Goal, question: Question) -> bool:
-    """Whether the longest pattern under way alone has too many subsequences, all of which the search would meet."""
-    if not question.parts_are_frequent or goal.prunes or goal.steered or not grower.tasks.size:
+def _is_hopeless(grower: Grower, job: _Job) -> bool:
+    """Whether the pattern under way alone has too many subsequences, all of which the search would meet."""
+    if not job.question.parts_are_frequent or job.goal.prunes or job.goal.steered:
         return False
-    distinct, before = 1, dict[int, int]()
-    for item in (Patterns.at(grower.nodes, grower.tasks["node"][-1:].astype(np.int32)).steps >> 1).tolist():
-        distinct, before[item] = 2 * distinct - before.get(item, 0), distinct
-    return distinct - 1 > question.query.max_patterns
+    return subsequences(Patterns.at(grower.nodes, grower.tasks["node"][-1:].copy()).steps) > job.most_nodes
 
 
 def _joined(harvests: Sequence[_Harvest]) -> Nodes:

@@ -17,6 +17,9 @@ ROWS_MASK = 2**SUPPORT_SHIFT - 1
 KEPT = 1
 DELIVERED = 2
 
+# What the rows of a projection point into: the corpus, a reduced copy in the arena, or a table of bitmaps there.
+IN_CORPUS, COPIED, PACKED = range(3)
+
 SCRAP = 4
 """The arena's first cells take the rows that nobody wants, which spares the scanners a branch."""
 
@@ -44,8 +47,7 @@ class Projection(NamedTuple):
     """Its rows are `arena[first:end]`."""
     step: int
     """The pattern's last step, or -1 if it has none."""
-    copied: bool
-    """Whether the rows point into the arena, and not into the corpus."""
+    form: int
 
 
 @inline

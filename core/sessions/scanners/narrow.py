@@ -2,7 +2,7 @@
 
 from trodden.core.jit import helper
 from trodden.core.sessions.corpus import LAST, Corpus, opening_step, unsigned
-from trodden.core.sessions.scanners.board import DELIVERED, KEPT, Board, Projection, weight
+from trodden.core.sessions.scanners.board import DELIVERED, IN_CORPUS, KEPT, Board, Projection, weight
 
 ROW = 3
 
@@ -10,7 +10,7 @@ ROW = 3
 @helper
 def count_narrow(corpus: Corpus, board: Board, rows: Projection) -> tuple[int, int]:
     arena, tallies, steps = board.arena, board.tallies, board.touched
-    tokens = arena if rows.copied else corpus.tokens
+    tokens = corpus.tokens if rows.form == IN_CORPUS else arena
     touched = scanned = 0
     for row in range(rows.first, rows.end, ROW):
         start, end, unit = arena[row], arena[row + 1], weight(arena[row + 2], corpus.leaving) + 1
@@ -27,7 +27,7 @@ def count_narrow(corpus: Corpus, board: Board, rows: Projection) -> tuple[int, i
 @helper
 def deliver_narrow(corpus: Corpus, board: Board, rows: Projection, top: int) -> int:
     arena, roles, cursors = board.arena, board.roles, board.cursors
-    tokens = arena if rows.copied else corpus.tokens
+    tokens = corpus.tokens if rows.form == IN_CORPUS else arena
     for row in range(rows.first, rows.end, ROW):
         start, session = top, arena[row + 2]
         for at in range(arena[row], arena[row + 1]):

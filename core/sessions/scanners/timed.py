@@ -54,9 +54,9 @@ def scan_timed(corpus: Corpus, board: Board, rows: Projection, delivering: bool,
                     deadline = horizon = start + reach[start, PAST_SPAN]
                 limit = min(horizon, start + reach[start, PAST_WINDOW])
             scanned += limit - start
-            for at in range(start if ranks.size else latest + joins, limit):
+            for at in range(start if corpus.has_window else latest + joins, limit):
                 step = opening_step(tokens[at]) + joins
-                if ranks.size and (
+                if corpus.has_window and (
                     at - reach[at, SAME_ITEM] >= start or (joins and ranks[step >> 1] <= ranks[rows.step >> 1])
                 ):
                     continue

@@ -3,12 +3,12 @@
 from trodden.core.arrays import Codes
 from trodden.core.jit import helper, inline
 from trodden.core.sessions.corpus import ITEM_SHIFT, JOINABLE, LAST, OPENS, Corpus, opening_step, unsigned
-from trodden.core.sessions.scanners.board import DELIVERED, KEPT, Board, Projection, weight
+from trodden.core.sessions.scanners.board import DELIVERED, IN_CORPUS, KEPT, Board, Projection, weight
 from trodden.core.sessions.scanners.narrow import ROW
 
 
 @inline
-def _ends_pattern(token: int, last_step: int) -> bool:
+def ends_pattern(token: int, last_step: int) -> bool:
     """Whether the pattern's last element is complete at this token."""
     return (token >> ITEM_SHIFT == last_step >> 1) & (token & JOINABLE >= JOINABLE * (last_step & 1))
 
@@ -16,7 +16,7 @@ def _ends_pattern(token: int, last_step: int) -> bool:
 @helper
 def count_wide(corpus: Corpus, board: Board, rows: Projection) -> tuple[int, int]:
     arena, tallies, stamps, steps = board.arena, board.tallies, board.stamps, board.touched
-    tokens = arena if rows.copied else corpus.tokens
+    tokens = corpus.tokens if rows.form == IN_CORPUS else arena
     touched = scanned = 0
     for row in range(rows.first, rows.end, ROW):
         start, end, unit = arena[row], arena[row + 1], weight(arena[row + 2], corpus.leaving) + 1
@@ -35,14 +35,14 @@ def count_wide(corpus: Corpus, board: Board, rows: Projection) -> tuple[int, int
                 steps[unsigned(touched)] = step + 1
                 touched += tallies[step + 1] == 0
                 tallies[step + 1] += unit
-            joins |= _ends_pattern(token, rows.step)
+            joins |= ends_pattern(token, rows.step)
     return touched, scanned
 
 
 @helper
 def deliver_wide(corpus: Corpus, board: Board, rows: Projection, top: int) -> int:
     arena, roles, stamps, cursors = board.arena, board.roles, board.stamps, board.cursors
-    tokens = arena if rows.copied else corpus.tokens
+    tokens = corpus.tokens if rows.form == IN_CORPUS else arena
     for row in range(rows.first, rows.end, ROW):
         start = top
         joins, follows, unopened = 1, 0, 0
@@ -54,7 +54,7 @@ def deliver_wide(corpus: Corpus, board: Board, rows: Projection, top: int) -> in
             kept = (roles[step] & follows | roles[step + 1] & joins) & KEPT
             arena[unsigned(top)] = token & ~JOINABLE | OPENS * unopened | JOINABLE * joins
             top, unopened = top + kept, unopened & ~kept
-            joins |= _ends_pattern(token, rows.step)
+            joins |= ends_pattern(token, rows.step)
         follows = 0
         for at in range(start, top):
             token = arena[unsigned(at)]

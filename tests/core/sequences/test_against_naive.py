@@ -48,3 +48,12 @@ def test_threads_change_nothing(options):
     one, many = (search("sequences", events, threads, min_support=40, **options) for threads in (1, 3))
     assert one.total == many.total > 10
     assert one.patterns.equals(many.patterns)
+
+
+@pytest.mark.parametrize("ties", [0, 0.3])
+def test_sessions_longer_than_a_word_of_bits(ties):
+    """A limit that never binds makes another scanner, already compared with the oracle, do the same job."""
+    for seed in range(10):
+        events = random_clicks(seed, sessions=12, longest=150, items="abcdefghijklmnopqrstuvwxyz", ties=ties)
+        packed, timed = (search("sequences", events, min_support=6, max_length=4, **o) for o in ({}, {"max_span": 999}))
+        assert packed.patterns.equals(timed.patterns)

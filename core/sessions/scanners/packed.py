@@ -1,0 +1,190 @@
+"""Dense projections, as bitmaps. Once most sessions hold most of the steps left, trying each step beats scanning.
+
+A table has a column for each step, with a few words for each session and a bit for each element. A word's sign says
+that the column has more of the session in later words. A row is the word of a session's first match, and the matches
+in it. A step is tried only if it was frequent one level up, and is given up once too many sessions have lacked it.
+"""
+
+from trodden.core.arrays import Codes
+from trodden.core.jit import helper, inline
+from trodden.core.sessions.corpus import OPENS, WIDE, Corpus, opening_step, unsigned
+from trodden.core.sessions.scanners.board import IN_CORPUS, ROWS_MASK, SUPPORT_SHIFT, Board, Projection
+from trodden.core.sessions.scanners.narrow import ROW
+from trodden.core.sessions.scanners.wide import ends_pattern
+
+PACKED_ROW = 2
+_BITS = 31
+_MORE = -(2**_BITS)
+
+# The cells before a pattern's rows say where to find:
+_COLUMN = -4  # the column of its last step; 0 for the pattern that was packed
+_JOINED = -3  # the rows of the pattern that this step joined an element of, or 0
+_SESSIONS = -2  # each word's session
+_CANDIDATES = -1  # the end of a list of steps with their columns, which follows that cell
+_HEAD = 4
+
+_LEAST_STEPS = 3
+_SPARSEST = 5
+
+
+@helper
+def packed_size(board: Board, rows: Projection, touched: int, scanned: int, least: int) -> int:
+    """The cells that the steps with this much support would take, or 0 if they are not worth packing."""
+    steps = held = 0
+    for at in range(touched):
+        support = board.tallies[board.touched[at]] & ROWS_MASK
+        steps, held = steps + (support >= least), held + support * (support >= least)
+    sessions = (rows.end - rows.first) // ROW
+    cells = (steps + 1) * (_most_words(rows, scanned) + 2) + _HEAD + PACKED_ROW * sessions
+    return cells if steps >= _LEAST_STEPS and steps * sessions <= _SPARSEST * held and cells < 16 * scanned else 0
+
+
+@inline
+def _most_words(rows: Projection, scanned: int) -> int:
+    return (rows.end - rows.first) // ROW + scanned // _BITS
+
+
+@helper
+def pack(
+    corpus: Corpus, board: Board, rows: Projection, touched: int, scanned: int, least: int, top: int
+) -> tuple[int, int]:
+    """Write a table of the tallied steps with this much support from `top` on. Returns the pattern's new rows."""
+    arena, words = board.arena, _most_words(rows, scanned)
+    sessions = column = top
+    for at in range(touched):
+        if board.tallies[board.touched[at]] & ROWS_MASK >= least:
+            column += words
+            board.roles[board.touched[at]] = column
+    candidates = end = column + words
+    for cell in range(sessions, candidates):
+        arena[unsigned(cell)] = 0
+    for at in range(touched):
+        step = board.touched[at]
+        if board.roles[step]:
+            arena[end + 1], arena[end + 2] = step, board.roles[step]
+            end += 2
+    arena[candidates] = end + 1
+    first = end = _put_head(arena, end + 1, 0, 0, sessions, candidates)
+    word = 0
+    for row in range(rows.first, rows.end, ROW):
+        arena[end], arena[end + 1] = word, -1
+        end += PACKED_ROW
+        last_word = _pack_row(corpus, board, rows, row, word, sessions)
+        arena[sessions + last_word] = arena[row + 2]
+        for earlier in range(last_word - 1, word - 1, -1):
+            arena[sessions + earlier] = arena[row + 2]
+            for cell in range(sessions + words + earlier, candidates, words):
+                arena[cell] |= _MORE * (arena[cell + 1] != 0)
+        word = last_word + 1
+    return first, end
+
+
+@inline
+def _pack_row(corpus: Corpus, board: Board, rows: Projection, row: int, word: int, sessions: int) -> int:
+    """Set a session's bits, and return its last word. A step's role is its column, or 0."""
+    arena, columns = board.arena, board.roles
+    tokens = corpus.tokens if rows.form == IN_CORPUS else arena
+    bit, is_used, joins, follows = 1, 0, 1, 0
+    for at in range(arena[row], arena[row + 1]):
+        token = tokens[unsigned(at)]
+        opens = token // OPENS & 1
+        bit, is_used = bit << (opens & is_used), is_used & ~opens
+        if bit >> _BITS:
+            word, bit = word + 1, 1
+        step = unsigned(opening_step(token))
+        column = columns[step]
+        if corpus.scanner == WIDE:
+            joins, follows = joins & ~opens, follows | opens
+            column *= follows
+            if joins and columns[step + 1]:
+                arena[columns[step + 1] + word] |= bit
+                is_used = 1
+            joins |= ends_pattern(token, rows.step)
+        # The tokens of other steps go to the sessions' column, which is written afterward.
+        arena[unsigned(max(column, sessions) + word)] |= bit
+        is_used |= column != 0
+    return word
+
+
+@inline
+def _put_head(arena: Codes, top: int, column: int, joined: int, sessions: int, candidates: int) -> int:
+    first = top + _HEAD
+    arena[first + _COLUMN], arena[first + _JOINED] = column, joined
+    arena[first + _SESSIONS], arena[first + _CANDIDATES] = sessions, candidates
+    return first
+
+
+@inline
+def was_packed_here(arena: Codes, rows: Projection) -> bool:
+    return bool(arena[rows.first + _COLUMN] == 0)
+
+
+@inline
+def session_of(arena: Codes, rows: Projection, row: int) -> int:
+    return int(arena[arena[rows.first + _SESSIONS] + arena[row]])
+
+
+@inline
+def most_candidates(arena: Codes, rows: Projection) -> int:
+    candidates = arena[rows.first + _CANDIDATES]
+    return int(arena[candidates] - candidates)
+
+
+@inline
+def most_cells(arena: Codes, rows: Projection) -> int:
+    return most_candidates(arena, rows) * (rows.end - rows.first + _HEAD + 2 + PACKED_ROW)
+
+
+@helper
+def scan_packed(corpus: Corpus, board: Board, rows: Projection, least: int, top: int) -> tuple[int, int, int]:
+    """Tally the steps with this much support, and write their rows at once, each to its cursor.
+
+    Returns their number, the rows tried, and the new top.
+    """
+    arena = board.arena
+    theirs, sessions, is_base = (
+        arena[rows.first + _CANDIDATES],
+        arena[rows.first + _SESSIONS],
+        was_packed_here(arena, rows),
+    )
+    ours, touched, tried = top, 0, 0
+    top += 2 * most_candidates(arena, rows)
+    for joins in range(1 + (corpus.scanner == WIDE and not is_base)):
+        for at in range(theirs + 1, arena[theirs], 2):
+            step, column = arena[at], arena[at + 1]
+            if joins:
+                if (step ^ rows.step) & 1 or corpus.ranks[step >> 1] <= corpus.ranks[rows.step >> 1]:
+                    continue
+            elif step & 1 and not is_base:
+                continue
+            first = _put_head(arena, top, column, rows.first * joins, sessions, ours)
+            end, stopped_at = _refine(arena, rows, first, joins or is_base, least)
+            tried += stopped_at - rows.first
+            support = (end - first) // PACKED_ROW
+            if support >= least:
+                step |= joins
+                board.touched[touched], board.cursors[step] = step, first
+                board.tallies[step] = support << SUPPORT_SHIFT | support
+                touched, top = touched + 1, end
+                arena[ours + 2 * touched - 1], arena[ours + 2 * touched] = step, column
+    arena[ours] = ours + 2 * touched + 1
+    return touched, tried // PACKED_ROW, top
+
+
+@inline
+def _refine(arena: Codes, rows: Projection, first: int, same_element: int, least: int) -> tuple[int, int]:
+    """Write from `first` on the rows that go on with the step in that head. Returns where both lists ended."""
+    column, later = arena[first + _COLUMN], same_element - 1
+    row, end = rows.first, first
+    furthest_behind = rows.end - first - PACKED_ROW * least
+    while row < rows.end and row - end <= furthest_behind:
+        word, matches = arena[unsigned(row)], arena[unsigned(row + 1)]
+        matches = arena[unsigned(column + word)] & (matches ^ -matches & later)
+        while matches == _MORE:
+            word, matches, head = word + 1, -1, first
+            while head:
+                matches &= arena[arena[head + _COLUMN] + word]
+                head = arena[head + _JOINED]
+        arena[unsigned(end)], arena[unsigned(end + 1)] = word, matches
+        row, end = row + PACKED_ROW, end + PACKED_ROW * (matches != 0)
+    return end, row

@@ -1,0 +1,148 @@
+from collections import Counter
+from functools import partial
+
+import pytest
+
+from tests.core.sessions.mixes import SHARED, TIMING, mix
+from tests.naive.sessions import clicks, random_clicks
+from tests.support import assert_stream_equals_batch, options_of, search, table_of
+from trodden.core.crew import Crew
+from trodden.core.errors import Stopped, TooManyPatterns
+from trodden.core.kinds import kind_named
+from trodden.core.sessions.watch import CountingWatch
+from trodden.core.times import SECOND, iso
+from trodden.core.window import Window
+
+STREAM = {
+    "select": ["closed", "maximal"],
+    "window": [15, 30],
+    "session_gap": [2],
+    "since": [iso(10 * SECOND)],
+    "until": [iso(50 * SECOND)],
+    "rewrite": [{"[de]": "x"}],
+    "ignore": ["c"],
+}
+OWN = {"sequences": TIMING | {"max_width": [1, 2]}, "paths": {"count": ["occurrences"] * 2}}
+KINDS = list(OWN)
+
+
+def only_counting(kind):
+    return partial(CountingWatch, kind_named(kind).load(), rebuilds=False)
+
+
+class Stream:
+    def __init__(self, kind, watch=None, **options):
+        self.kind, settings, query = options_of(kind, options)
+        self.window, self.watch = Window(self.kind, settings), (watch or self.kind.watch)(query)
+
+    def refresh(self, events=(), now=0):
+        """Add events, compare the watch with a search, and return how it was refreshed."""
+        self.window.add(table_of(events))
+        live = self.watch.refresh(self.window.snapshot(), Crew(1), now)
+        fresh = self.kind.search(self.window.snapshot(), self.watch.query.at(now), Crew(1))
+        assert live.patterns.equals(fresh.patterns) or live.patterns.to_pylist() == fresh.patterns.to_pylist()
+        assert (live.total, live.units, live.notes) == (fresh.total, fresh.units, fresh.notes)
+        return live.way
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("rebuilds", [True, False])
+def test_a_disordered_stream_equals_the_batch(kind, rebuilds):
+    ways = Counter()
+    for seed in range(20 if rebuilds else 60):
+        options = mix(seed, SHARED, 0.1) | mix(seed, STREAM, 0.25) | mix(seed, OWN[kind], 0.3 if seed % 2 else 0)
+        events = random_clicks(seed, 40, 9, "abcde", seed % 3 / 5, ["user", "session"][seed % 4 // 2], spread=50)
+        watch = None if rebuilds else only_counting(kind)
+        support = [4, 7, "12%"][seed % 5 % 3]
+        ways.update(
+            assert_stream_equals_batch(
+                kind, events, seed, shuffle=seed % 4 == 0, watch=watch, min_support=support, **options
+            )
+        )
+    assert ways["counted"] > ways["rebuilt"] > 0
+    assert bool(ways["searched"]) == rebuilds
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_small_changes_to_a_sliding_window_are_counted(kind):
+    for seed in range(8):
+        options = mix(seed, OWN[kind], 0.3 if seed % 2 else 0) | {"top": [0, 20][seed // 4]}
+        events = random_clicks(seed, 500, 12, "abcdefgh", seed % 3 / 5, spread=1500)
+        stream = Stream(kind, window=700, min_support=[12, "4%"][seed % 2], **options)
+        ways = Counter(
+            stream.refresh(events[at : at + 12] if at > 1500 else events[:1512]) for at in range(1500, 2100, 12)
+        )
+        assert ways["counted"] > 40
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("merge_repeats", [False, True])
+def test_counters_follow_a_moving_since(kind, merge_repeats):
+    events = random_clicks(3, 80, 12, "abcd", spread=100)
+    stream = Stream(kind, only_counting(kind), last=40, min_support="10%", merge_repeats=merge_repeats)
+    clock = [*range(40, 130, 3), 90, 170]
+    ways = [stream.refresh(events[20 * turn :][:20], now * SECOND) for turn, now in enumerate(clock)]
+    assert ways == ["rebuilt"] + ["counted"] * (len(clock) - 1)
+
+
+def test_rules_come_from_the_counters():
+    events = random_clicks(1, 30, spread=40)
+    options = {"min_support": 3, "min_confidence": 0.5, "window": 25}
+    assert "counted" in assert_stream_equals_batch("sequences", events, 1, watch=only_counting("sequences"), **options)
+
+
+def test_the_longest_patterns_widen_once_an_element_has_two_items():
+    stream = Stream("sequences", only_counting("sequences"), min_support=2, max_length=1)
+    events = clicks("a b", "a b", "ab", "ab")
+    assert [stream.refresh(events[:4]), stream.refresh(events[4:6]), stream.refresh(events[6:])][1:] == ["counted"] * 2
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("options", [{}, {"contains": "item 950"}])
+def test_items_that_are_always_new_leave_nothing_behind(kind, options):
+    stream, sizes = Stream(kind, window=100, min_support=2, **options), []
+    for turn in range(60):
+        starts = range(turn * 40, turn * 40 + 40)
+        stream.refresh(
+            [{"user": str(t), "time": (t + n) * SECOND, "item": f"item {t + n}"} for t in starts for n in range(3)]
+        )
+        sizes.append(len(stream.window.snapshot().names("item")))
+    assert sizes[-1] < 2000
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_codes_that_get_new_names_are_counted_rightly(kind):
+    stream = Stream(kind, only_counting(kind), window=60, min_support=2)
+    for turn in range(60):
+        events = [
+            {"user": str(t), "time": (t + n // 2) * SECOND, "item": f"item {(t + n) * 7919 % 10007}"}
+            for t in range(turn * 30, turn * 30 + 30)
+            for n in range(4)
+        ]
+        assert stream.refresh(events) == ("counted" if turn else "rebuilt")
+
+
+def test_a_watch_recovers_from_an_explosion():
+    stream = Stream("sequences", window=30, min_support=2, max_patterns=500)
+    stream.refresh(clicks("a b", "a b"))
+    with pytest.raises(TooManyPatterns):
+        stream.refresh([event | {"session": event["session"] + "!"} for event in clicks(*["c d e f g h i j k l"] * 2)])
+    later = [{"session": str(n // 2), "time": (100 + n % 2) * SECOND, "item": "xy"[n % 2]} for n in range(12)]
+    assert [stream.refresh(later[at : at + 2]) for at in range(0, 12, 2)][-1] == "counted"
+
+
+def test_a_stopped_refresh_spoils_nothing():
+    events, crew = random_clicks(2, 60, spread=200), Crew(1)
+    stream = Stream("sequences", min_support=5)
+    stream.refresh(events[:-8])
+    stream.window.add(table_of(events[-8:]))
+    crew.stop()
+    with pytest.raises(Stopped):
+        stream.watch.refresh(stream.window.snapshot(), crew)
+    assert stream.refresh() == "rebuilt"
+
+
+def test_closed_patterns_too_many_to_count_are_searched():
+    events = clicks(*[" ".join("abcdefghijklmnopqrstuvwxyz")] * 2)
+    assert Stream("sequences", min_support=2, select="closed").refresh(events) == "searched"
+    assert search("sequences", events, min_support=2, select="closed").total == 1
