@@ -47,7 +47,7 @@ class Destination(NamedTuple):
 
 @dataclass(frozen=True)
 class ReportConfig:
-    every: int
+    options: ReportOptions
     destinations: tuple[Destination, ...]
     query: Query
 
@@ -231,7 +231,7 @@ class _Reader:
         valid = self._valid(key, table, declared, lambda name: unknown_option(stream.entry, name, tuple(declared)))
         options = ReportOptions.parse({name: value for name, value in valid.items() if name in own})
         destinations = tuple(self._destination(text, stream.entry) for text in options.send_to)
-        return ReportConfig(options.every, destinations, stream.query({k: v for k, v in valid.items() if k not in own}))
+        return ReportConfig(options, destinations, stream.query({k: v for k, v in valid.items() if k not in own}))
 
     def _destination(self, text: str, entry: KindEntry) -> Destination:
         medium, _, target = text.partition(":")

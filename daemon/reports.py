@@ -53,7 +53,7 @@ class Report:
         metrics.reports_failed.labels(*self._labels)
 
     async def run(self) -> None:
-        every = self.config.every / SECOND
+        every = self.config.options.every / SECOND
         try:
             while True:
                 started = time.monotonic()

@@ -1,9 +1,29 @@
 import os
+import shutil
 
 from hypothesis import HealthCheck, settings
+
+from tests.processes import broker, daemons, mosquitto  # noqa: F401
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
 os.environ.setdefault("COLUMNS", "160")
+os.environ["PATH"] += os.pathsep + "/usr/sbin"
+
+# Folders of tests that need other programs. CI sets TRODDEN_ALL_TESTS, and so fails without them.
+NEEDS = {
+    "mosquitto": ["mosquitto"],
+    "browser": ["chromium"],
+    "deploy": ["mosquitto", "prometheus", "promtool", "hadolint", "docker-compose", "systemd-analyze"],
+}
+collect_ignore = [
+    folder
+    for folder, programs in NEEDS.items()
+    if not os.environ.get("TRODDEN_ALL_TESTS") and not all(map(shutil.which, programs))
+]
+
+
+def pytest_report_header():
+    return [f"left out: tests/{folder}, which needs {', '.join(NEEDS[folder])}" for folder in collect_ignore]

@@ -3,7 +3,6 @@
 import asyncio
 from contextlib import suppress
 from functools import partial
-from importlib.metadata import version
 from typing import Annotated, Any
 
 import msgspec
@@ -12,6 +11,7 @@ from fastapi.exceptions import RequestValidationError
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from starlette.exceptions import HTTPException as StarletteHTTPException
 
+from trodden import __version__
 from trodden.core.errors import UsageError, suggest
 from trodden.core.times import iso
 from trodden.daemon import clock
@@ -35,7 +35,7 @@ def json_response(content: object, status: int = 200, headers: Any = None) -> Re
 
 def make_app(service: Service, control_token: str) -> FastAPI:
     """`control_token` is known only to those who can read the state folder."""
-    app = FastAPI(title="trodden", version=version("trodden"), docs_url=None, redoc_url=None, openapi_url=None)
+    app = FastAPI(title="trodden", version=__version__, docs_url=None, redoc_url=None, openapi_url=None)
     for error_type in (StarletteHTTPException, RequestValidationError, UsageError, StoreUnavailable, MemoryError):
         app.add_exception_handler(error_type, _error_response)
 

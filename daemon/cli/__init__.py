@@ -9,6 +9,7 @@ from typing import NoReturn, cast
 
 import click
 
+from trodden import __version__
 from trodden.core.errors import UsageError
 from trodden.daemon.cli.terminal import say
 
@@ -48,7 +49,7 @@ class _Commands(click.Group):
         "token_normalize_func": lambda name: name.replace("_", "-"),
     },
 )
-@click.version_option(package_name="trodden")
+@click.version_option(__version__, prog_name="trodden")
 def trodden() -> None:
     """Exact, live frequent patterns: routes, click sequences and paths, co-locations and ranges."""
 

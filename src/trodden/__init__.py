@@ -7,6 +7,7 @@ if TYPE_CHECKING:
     from trodden.core.errors import UsageError
     from trodden.daemon.library import Answer, mine
 
+__version__ = "0.1.0"
 __all__ = ["Answer", "UsageError", "mine"]
 
 
