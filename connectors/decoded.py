@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 
 import pyarrow as pa
 
+from trodden.core.arrays import Ints
 from trodden.core.events import concat_events
 
 T = TypeVar("T")
@@ -64,6 +65,15 @@ class Tally:
             shown = start if isinstance(start, str) else start.decode(errors="replace")
             self.samples.append(Rejection(reason, source, detail, shown.rstrip("\r\n")))
         self.rejected[reason] += 1
+
+    def reject_each(
+        self, reason: str, rows: Sequence[int] | Ints, describe: Callable[[int], tuple[str, str, str | bytes]]
+    ) -> None:
+        """Only the rows that become samples are described, by their source, the cause and their text."""
+        for row in rows[:SAMPLES_PER_REASON]:
+            self.reject(reason, *describe(int(row)))
+        if len(rows) > SAMPLES_PER_REASON:
+            self.rejected[reason] += len(rows) - SAMPLES_PER_REASON
 
     def ignore(self, reason: str, count: int = 1) -> None:
         if count:

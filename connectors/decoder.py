@@ -1,6 +1,7 @@
 """From rows of any format to events."""
 
 import dataclasses
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -16,9 +17,9 @@ from trodden.connectors.cells.numbers import read_integers, read_numbers, survey
 from trodden.connectors.cells.spelling import Spelling, Undecided
 from trodden.connectors.cells.texts import read_texts
 from trodden.connectors.cells.times import read_times
-from trodden.connectors.decoded import SAMPLES_PER_REASON, Decoded, Tally, merged
+from trodden.connectors.decoded import Decoded, Tally, merged
 from trodden.connectors.expressions import Cells, Constant
-from trodden.connectors.limits import MAX_TEXT_BYTES
+from trodden.connectors.limits import MAX_TEXT_BYTES, MAX_WAITING_BATCHES
 from trodden.connectors.plans import NotData, Plan, Planner
 from trodden.core.arrays import Ints, Mask
 from trodden.core.errors import UsageError
@@ -73,11 +74,11 @@ class _Sieve:
         self._tally.ignore(reason, self._drop(chosen).size)
 
     def reject(self, reason: str, chosen: Mask, detail: Callable[[int], str]) -> None:
-        if (dropped := self._drop(chosen)).size:
-            for at in dropped[:SAMPLES_PER_REASON].tolist():
-                source, text = self._locate(int(self.rows[at]))
-                self._tally.reject(reason, source, detail(at), text)
-            self._tally.rejected[reason] += max(0, dropped.size - SAMPLES_PER_REASON)
+        def describe(at: int) -> tuple[str, str, str | bytes]:
+            source, text = self._locate(int(self.rows[at]))
+            return source, detail(at), text
+
+        self._tally.reject_each(reason, self._drop(chosen), describe)
 
     def sift(self, events: pa.Table) -> tuple[pa.Table, Ints]:
         if self._dropped is None:
@@ -129,6 +130,8 @@ class Decoder:
                 yield decoded
         except _Unsettled as doubt:
             self.doubt = str(doubt)
+            if len(self._waiting) >= MAX_WAITING_BATCHES:
+                self.finish()
 
     def finish(self) -> None:
         if self.doubt:
@@ -141,10 +144,12 @@ class Decoder:
         if not converted:
             return tally.decoded(defaults=batch.defaults)
         events, rows = converted[0] if len(converted) == 1 else _interleaved(converted)
-        notes = [] if self.has_events else self._first_look(batch, events)
+        notes = [] if self.has_events else [*self.spelling.notes, *self._first_look(batch, events)]
         self.has_events = True
         if self._complete:
-            events = self._complete(events, np.zeros_like(rows) if batch.messages is None else batch.messages[rows])
+            events = self._complete(
+                events, np.zeros(rows.size, np.int64) if batch.messages is None else batch.messages[rows]
+            )
         return tally.decoded(self._screened(events, _Sieve(rows, batch.locate, tally)), batch.defaults, notes)
 
     def _first_look(self, batch: Batch, events: pa.Table) -> list[str]:
@@ -293,6 +298,8 @@ def _bad_detail(field: Field, cell: pa.Scalar) -> str:
     text = text_of(value) or ""
     if text == DAMAGED:
         return f"{field.name} is an object, a list or damaged text, where one value belongs"
+    if field.type == "time" and re.match(r"\s*\d\d?:\d\d", text):
+        return f"time {text[:60]!r} has no date; join two columns by mapping time to '{{DATE}} {{TIME}}'"
     if field.type == "time":
         return f"time {text[:60]!r} is not one clear time in the years 2 to 9998; time_format can say how it is written"
     if field.type in ("number", "integer"):

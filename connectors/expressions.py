@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trodden.connectors.cells.arrays import array_of, as_strings, coded, flags
+from trodden.connectors.cells.arrays import array_of, as_strings, coded, flags, scalar
 from trodden.connectors.cells.numbers import read_numbers
 from trodden.connectors.cells.spelling import Spelling
 from trodden.connectors.cells.texts import filled_strings
@@ -23,6 +23,7 @@ from trodden.core.errors import UsageError
 
 TOPIC = "@topic"
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_LONGEST_NAME = 200
 _PLAIN = Spelling(DecodingSettings())
 
 
@@ -48,7 +49,7 @@ class Column:
         if not self.path:
             return array_of(values, wanted) if isinstance(values, list) else values
         values = values if isinstance(values, list) else values.to_pylist()
-        if self.name == TOPIC:
+        if self.name in (TOPIC, "topic"):
             values = [topic.split("/") if isinstance(topic, str) else None for topic in values]
         return array_of([dig(value, self.path) for value in values], wanted)
 
@@ -97,8 +98,8 @@ class Template:
     parts: tuple[str | Expression, ...]
 
     def values(self, cells: Cells, wanted: str) -> pa.Array:
-        parts = [part if isinstance(part, str) else _strings(part, cells) for part in self.parts]
-        return pc.binary_join_element_wise(*parts, "")
+        parts = [scalar(part) if isinstance(part, str) else _strings(part, cells) for part in self.parts]
+        return pc.binary_join_element_wise(*parts, scalar(""))
 
 
 @dataclass(frozen=True)
@@ -119,7 +120,7 @@ class Dated:
         dates = _strings(self.date, cells)
         if pc.any(pc.match_substring(dates, ":")).as_py():  # a spreadsheet's dates come with midnight
             dates = pc.replace_substring_regex(dates, r"[T ]0?0:00.*", "")
-        return pc.if_else(is_clock, pc.binary_join_element_wise(dates, times, " "), times)
+        return pc.if_else(pa.array(is_clock), pc.binary_join_element_wise(dates, times, scalar(" ")), times)
 
 
 @dataclass(frozen=True)
@@ -169,7 +170,7 @@ class Test:
             numbers = read_numbers(values, _PLAIN)[0].to_numpy(zero_copy_only=False)
             found = np.isin(numbers, list(map(float, self.words)))
         else:
-            found = flags(pc.is_in(pc.utf8_lower(filled_strings(values)), pa.array(self.words)))
+            found = flags(pc.is_in(pc.utf8_lower(filled_strings(values)), pa.array(self.words, pa.string())))
         return ~found if self.negated else found
 
 
@@ -187,7 +188,9 @@ class When:
     condition: Condition
 
     def values(self, cells: Cells, wanted: str) -> pa.Array:
-        return pc.if_else(self.condition.holds(cells), as_strings(self.inner.values(cells, "text")), None)
+        return pc.if_else(
+            pa.array(self.condition.holds(cells)), as_strings(self.inner.values(cells, "text")), scalar(None)
+        )
 
 
 @dataclass(frozen=True)
@@ -198,9 +201,13 @@ class First:
         return pc.coalesce(*(_strings(choice, cells) for choice in self.choices))
 
 
-@lru_cache(4096)
 def simplified(name: str) -> str:
     """A column's name in lower case, without punctuation or a unit that changes nothing."""
+    return _simplified(name) if len(name) <= _LONGEST_NAME else name
+
+
+@lru_cache(4096)
+def _simplified(name: str) -> str:
     return re.sub(r"[(\[](°|deg|degrees|wgs ?84|utc|m|s|ms|\d+)[)\]]\s*$|[\W_]", "", name.lower())
 
 
@@ -254,6 +261,8 @@ class Parser:
         for head, rest in heads:
             if head in self._columns:
                 return self.column(head, rest)
+        if text.startswith(f"{TOPIC}.") and "topic" in self._columns:  # a saved or posted message may hold its topic
+            return self.column("topic", text.removeprefix(f"{TOPIC}."))
         if text in self._constants:
             return Constant(self._constants[text])
         for head, rest in heads:

@@ -162,7 +162,9 @@ def read_source(
 
 def is_archive(source: Source) -> bool:
     if source.head.startswith(b"PK\x03\x04"):
-        return not any(part in source.head for part in (b"[Content_Types].xml", b"xl/", b"opendocument.spreadsheet"))
+        return not any(
+            part in source.head for part in (b"[Content_Types].xml", b"xl/work", b"opendocument.spreadsheet")
+        )
     return source.head[257:262] == b"ustar"
 
 
@@ -199,7 +201,7 @@ def _passing_over(files: Iterable[Iterator[Decoded]]) -> Iterator[Decoded]:
         except NotData as failure:
             failures.append(failure)
     if failures and not has_events:
-        raise failures[len(failures) // 2]
+        raise failures[len(failures) // 2]  # a README tends to come first or last
     if failures:
         tally = Tally()
         tally.ignore("other_file", len(failures))

@@ -1,6 +1,5 @@
 """GeoJSON features as flat records."""
 
-from collections.abc import Iterator
 from typing import Any
 
 import msgspec
@@ -18,17 +17,18 @@ def axes_of(collection: Record) -> tuple[str, str]:
     return ("lon", "lat") if any(name in system for name in ("CRS84", "4326", "4269", "4258")) else ("x", "y")
 
 
-def flattened(feature: Record, axes: tuple[str, str] = ("lon", "lat")) -> Iterator[Record]:
+def flattened(feature: Record, axes: tuple[str, str] = ("lon", "lat")) -> list[Record]:
     """The properties with a position: one for each vertex of a timed line, or else the shape's centre."""
     properties, geometry = _object(feature.get("properties")), _object(feature["geometry"])
     east, north = axes
-    if track := _track(properties, geometry):
+    if geometry.get("type") == "Point":
+        properties[east], properties[north] = _pair(geometry.get("coordinates"))
+    elif track := _track(properties, geometry):
         plain = {name: value for name, value in properties.items() if not isinstance(value, list | dict)}
-        for position, time in track:
-            yield {**plain, "time": time} | dict(zip(axes, _pair(position), strict=True))
+        return [{**plain, "time": time, east: x, north: y} for position, time in track for x, y in [_pair(position)]]
     else:
-        x, y = _pair(geometry.get("coordinates")) if geometry.get("type") == "Point" else _centre(geometry)
-        yield {**properties, east: x, north: y}
+        properties[east], properties[north] = _centre(geometry)
+    return [properties]
 
 
 def _object(value: object) -> Record:

@@ -3,10 +3,17 @@
 MIB = 2**20
 
 MAX_MESSAGE_BYTES = 16 * MIB
+MAX_MESSAGE_RECORDS = 500_000
+MAX_MESSAGE_SHAPES = 10_000
+"""How many different sets of keys the objects of one message may have."""
+MAX_WAITING_BATCHES = 64
+"""How far a file is searched for the evidence that settles its dates or numbers."""
 MAX_LINE_BYTES = 16 * MIB
 MAX_TEXT_BYTES = 8192
 """For one id, item or feature."""
 MAX_COLUMNS = 16384
+MAX_SHEET_CELLS = 100_000_000
+"""In the rectangle around a sheet's cells, all of which is held in memory."""
 MAX_ROW_LINES = 100
 """How many lines a CSV row may span, with line breaks in quotes."""
 MAX_DOCUMENT_BYTES = 1024 * MIB

@@ -4,6 +4,7 @@ import io
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from trodden.connectors.files import check_settings
 from trodden.connectors.formats.delimited import Csv
 from trodden.connectors.formats.jsonfiles import query_record
 from trodden.connectors.geojson import Record
-from trodden.connectors.limits import MAX_MESSAGE_BYTES, size_text
+from trodden.connectors.limits import MAX_MESSAGE_BYTES, MAX_MESSAGE_RECORDS, MAX_MESSAGE_SHAPES, size_text
 from trodden.connectors.plans import Planner
 from trodden.connectors.presets import apply_preset
 from trodden.connectors.records import JSON, BadJson, Shapes, are_plain, parse_json, records_in, shown
@@ -30,6 +31,8 @@ from trodden.core.query import Settings
 __all__ = ["MAX_MESSAGE_BYTES", "MessageDecoder"]
 
 _CACHED_TOPICS = 2**16
+_CACHED_TOPIC_LETTERS = 256
+_BLANK = b"\xef\xbb\xbf \t\r\n"
 _MESSAGES = Origin("messages", is_file=False)
 _HTTP = "POST"
 
@@ -45,11 +48,15 @@ class MessageDecoder:
         self._planner = Planner(kind, settings, _MESSAGES, has_clock=True)
         apply_preset(self._planner, settings.preset)
         self._settings = self._planner.settings
+        self._reads_topics = self._planner.reads_topic or any(pattern.names for pattern in self._patterns)
         self._shapes = Shapes(self._planner)
-        self._topic_fields = lru_cache(_CACHED_TOPICS)(self._match)
+        self._cached_match = lru_cache(_CACHED_TOPICS)(self._match)
 
     def matches(self, topic: str) -> bool:
         return self._topic_fields(topic) is not None
+
+    def _topic_fields(self, topic: str) -> dict[str, str] | None:
+        return self._cached_match(topic) if len(topic) <= _CACHED_TOPIC_LETTERS else self._match(topic)
 
     def _match(self, topic: str) -> dict[str, str] | None:
         for pattern in self._patterns:
@@ -77,28 +84,30 @@ class MessageDecoder:
         """The records, each with the fields of its topic, and the number of its message."""
         values = self._parse_all(messages)
         if values is not None and are_plain(values, self._settings.records):
-            records, numbers = values, np.arange(len(values))
-            topics = [message.topic for message in messages]
-        else:
-            values = values or [self._parse(message, tally) for message in messages]
-            records, counts, topics = [], [], []
-            for message, value in zip(messages, values, strict=True):
-                found = records_in(value, self._settings.records, tally, message.topic.__str__)
-                records += found
-                topics += [message.topic] * len(found)
-                counts.append(len(found))
-            numbers = np.repeat(np.arange(len(messages)), counts)
-        self._add_topics(records, topics)
-        return records, numbers
+            if self._reads_topics:
+                for record, message in zip(values, messages, strict=True):
+                    record |= self._from_topic(message.topic)
+            return values, np.arange(len(values))
+        values = values or [self._parse(message, tally) for message in messages]
+        found = [self._records_of(message, value, tally) for message, value in zip(messages, values, strict=True)]
+        return list(chain.from_iterable(found)), np.repeat(np.arange(len(found)), list(map(len, found)))
 
-    def _add_topics(self, records: list[Record], topics: list[str]) -> None:
-        if self._planner.reads_topic:
-            for record, topic in zip(records, topics, strict=True):
-                record[TOPIC] = record.get("topic") if topic is _HTTP else topic
-        if any(pattern.names for pattern in self._patterns):
-            for record, topic in zip(records, topics, strict=True):
-                if topic is not _HTTP and (fields := self._topic_fields(topic)):
-                    record |= fields
+    def _records_of(self, message: Message, value: object, tally: Tally) -> list[Record]:
+        records = records_in(value, self._settings.records, tally, lambda: message.topic)
+        if len(records) > MAX_MESSAGE_SHAPES and (excess := _excess(records)):
+            tally.reject("too_large", message.topic, excess, message.payload)
+            return []
+        if self._reads_topics:
+            fields = self._from_topic(message.topic)
+            for record in records:
+                record |= fields
+        return records
+
+    def _from_topic(self, topic: str) -> dict[str, str]:
+        if topic is _HTTP:
+            return {}
+        fields = self._topic_fields(topic) or {}
+        return fields | {TOPIC: topic} if self._planner.reads_topic else fields
 
     def _parse_all(self, messages: Sequence[Message]) -> list[Any] | None:
         """The values, if each payload is one in strict JSON."""
@@ -131,7 +140,7 @@ class MessageDecoder:
         """JSON, JSON Lines or CSV. Clients often mislabel a body, so its content decides between them."""
         if len(body) > MAX_MESSAGE_BYTES:
             raise UsageError(f"the body is larger than {size_text(MAX_MESSAGE_BYTES)}")
-        if not body.strip():
+        if not body.strip(_BLANK):
             raise UsageError("the body is empty")
         is_csv = "csv" in content_type.lower()
         if _starts_as_json(body) or (not is_csv and self._settings.input_format == "query"):
@@ -146,8 +155,16 @@ class MessageDecoder:
         return merged(list(decoder.decode_all(Csv(source, decoder).read(source), now)))
 
 
+def _excess(records: list[Record]) -> str | None:
+    if len(records) > MAX_MESSAGE_RECORDS:
+        return f"the message has over {MAX_MESSAGE_RECORDS:,} objects"
+    if len(set(map(tuple, records))) > MAX_MESSAGE_SHAPES:
+        return f"the message's objects have over {MAX_MESSAGE_SHAPES:,} different sets of keys"
+    return None
+
+
 def _starts_as_json(payload: bytes) -> bool:
-    return payload.lstrip(b"\xef\xbb\xbf \t\r\n")[:1] in (b"{", b"[")
+    return payload.lstrip(_BLANK)[:1] in (b"{", b"[")
 
 
 def _json_values(message: Message, tally: Tally) -> object:
@@ -156,6 +173,9 @@ def _json_values(message: Message, tally: Tally) -> object:
         return parse_json(message.payload)
     except BadJson as error:
         failure = error
+    if message.payload.count(b"\n") > MAX_MESSAGE_RECORDS:
+        tally.reject("too_large", message.topic, f"the message has over {MAX_MESSAGE_RECORDS:,} lines", message.payload)
+        return []
     values: list[object] = []
     bad = []
     for line in filter(bytes.strip, message.payload.split(b"\n")):

@@ -13,8 +13,7 @@ from trodden.core.events import Field, Need, Origin
 from trodden.core.kind import Kind
 from trodden.core.query import Settings
 
-_DATE_NAMES = ("date", "datum", "day", "fecha")
-_CLOCK_NAMES = ("timeofday", "clock", "uhrzeit", "heure", "hora")
+_DATE_NAMES = ("date", "datum", "day")
 
 
 class NotData(UsageError):
@@ -66,7 +65,7 @@ class Planner:
             if self._lacks_device(needs, found):
                 found["device"] = Constant(self.constants["@file"])
         except UsageError as error:
-            return Plan(skips=skips, problem=error, used=tuple(parser.used))
+            return Plan(skips=skips, problem=error.with_traceback(None), used=tuple(parser.used))
         unmet = [need for need in needs if not any(self._has(group, found) for group in need)]
         problem = NotData(self._explain(unmet, fields, found, columns)) if unmet else None
         pairs = tuple((fields[name], found[name]) for name in fields if name in found)
@@ -147,6 +146,8 @@ class Planner:
         candidates = {name: found for name, found in candidates.items() if found}
         for name in self._passed_over({*sources, *candidates}):
             candidates.pop(name, None)
+        if times := [column for column in candidates.get("time", ()) if simplified(column) not in _DATE_NAMES]:
+            candidates["time"] = times
         for name, (column, *others) in candidates.items():
             if others:
                 raise UsageError(f"{name} may be {column!r} or {others[0]!r}; choose with {self._flag(name, column)}")
@@ -194,16 +195,13 @@ def _candidates(field: Field, columns: list[str], owned: Collection[str]) -> lis
 
 
 def _time_source(column: str, columns: list[str], parser: Parser) -> Expression:
-    """The column, joined to its other half if date and time of day are apart."""
+    """The column, with the one that has its date if there may be one."""
     name = simplified(column)
     by_name = {simplified(other): other for other in columns if other != column}
-    if name in _DATE_NAMES:
-        clock = next((by_name[clock] for clock in _CLOCK_NAMES if clock in by_name), None)
-        return Dated(parser.column(column), parser.column(clock)) if clock else parser.column(column)
-    date = next(
-        (by_name[date] for date in (name.replace("time", "date"), name + "date", *_DATE_NAMES) if date in by_name), None
-    )
-    return Dated(parser.column(date), parser.column(column)) if date else parser.column(column)
+    dates = [by_name[date] for date in (name.replace("time", "date"), *_DATE_NAMES) if date in by_name]
+    if dates and name not in _DATE_NAMES:
+        return Dated(parser.column(dates[0]), parser.column(column))
+    return parser.column(column)
 
 
 def _is_list_of_objects(value: object) -> bool:

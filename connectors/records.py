@@ -18,8 +18,10 @@ from trodden.connectors.expressions import Cells, dig
 from trodden.connectors.geojson import Record, axes_of, flattened, is_feature
 from trodden.connectors.limits import MAX_COLUMNS
 from trodden.connectors.plans import NotData, Plan, Planner
+from trodden.core.arrays import Ints
 
 _CACHED_PLANS = 2000
+_CACHED_KEY_LETTERS = 10_000
 JSON = msgspec.json.Decoder()
 
 
@@ -32,11 +34,20 @@ def parse_json(text: bytes | msgspec.Raw) -> Any:
         try:
             return JSON.decode(text)
         except ValueError:  # Python writes NaN, and one of those must not cost a thousand points
-            return json.loads(bytes(text).decode("utf-8-sig", "replace"))
+            return _lenient(bytes(text).decode("utf-8-sig", "replace"))
     except RecursionError:
         raise BadJson("the JSON is nested too deeply") from None
     except ValueError as error:
         raise BadJson(f"this is not JSON ({error})") from None
+
+
+def _lenient(text: str) -> Any:
+    value = json.loads(text)
+    if "\\ud" in text.lower():  # half a surrogate pair is no text, and Arrow refuses it
+        value = json.loads(
+            json.dumps(value, ensure_ascii=False).encode(errors="surrogatepass").decode(errors="replace")
+        )
+    return value
 
 
 def is_json(line: bytes) -> bool:
@@ -65,11 +76,11 @@ def records_in(value: object, place: str | None, tally: Tally, source: Callable[
     values: list[Any] = value if isinstance(value, list) else [value]
     if are_plain(values, place):
         return values
+    others = [at for at, item in enumerate(values) if not isinstance(item, dict)]
+    tally.reject_each("bad_json", others, lambda at: (source(), "this JSON value is not an object", shown(values[at])))
     records: list[Record] = []
-    for item in values:
-        if not isinstance(item, dict):
-            tally.reject("bad_json", source(), "this JSON value is not an object", shown(item))
-        elif place and (inner := _list_at(item, place)) is not None:
+    for item in (item for item in values if isinstance(item, dict)):
+        if place and (inner := _list_at(item, place)) is not None:
             records += records_in(inner, None, tally, source)
         elif item.get("type") == "FeatureCollection" and isinstance(features := item.get("features"), list):
             axes = axes_of(item)
@@ -122,25 +133,30 @@ class Shapes:
     def _plan(self, shape: Hashable, record: Record) -> Plan:
         if len(record) > MAX_COLUMNS:
             return _TOO_WIDE
-        if shape not in self._plans:
-            if len(self._plans) >= _CACHED_PLANS:
-                self.forget()
-            self._plans[shape] = self._planner.plan(record)
-        return self._plans[shape]
+        if plan := self._plans.get(shape):
+            return plan
+        if len(self._plans) >= _CACHED_PLANS:
+            self.forget()
+        plan = self._planner.plan(record)
+        if len(str(shape)) <= _CACHED_KEY_LETTERS:
+            self._plans[shape] = plan
+        return plan
 
 
 _TOO_WIDE = Plan(problem=NotData(f"the object has over {MAX_COLUMNS:,} keys"))
 
 
-def _form(value: object) -> Hashable:
+def _form(value: object, depth: int = 2) -> Hashable:
     if type(value) is list:
         return (len(value), *(item is None or isinstance(item, int | float) for item in value[:3]))
-    return type(value) is dict
+    if type(value) is dict:
+        return (*value, *(_form(inner, depth - 1) for inner in value.values())) if depth else ()
+    return None
 
 
 def _column(records: list[Record], name: str) -> list[Any]:
     return list(map(itemgetter(name), records))
 
 
-def _part(plan: Plan, records: list[Record], rows: np.ndarray[Any, Any]) -> Part:
+def _part(plan: Plan, records: list[Record], rows: Ints) -> Part:
     return Part(plan, Cells(len(records), partial(_column, records)), rows)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import io
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from importlib import import_module
@@ -26,6 +26,7 @@ from trodden.connectors.limits import (
     MIB,
     size_text,
 )
+from trodden.core.arrays import Ints
 from trodden.core.errors import UsageError
 
 BLOCK_BYTES = 4 * MIB
@@ -105,11 +106,11 @@ class Source:
         return Source._peeked(self.name, _stream_of(chunks), is_plain=False)
 
     def whole(self) -> bytes:
-        data = bytearray()
+        chunks = []
         for chunk in chunks_of(self.stream):
-            data += chunk
-            check_document_size(len(data))
-        return bytes(data)
+            chunks.append(chunk)
+            check_document_size(len(chunks) * MIB)
+        return b"".join(chunks)
 
     def seekable(self) -> IO[bytes]:
         return self.stream if self.stream.seekable() else io.BytesIO(self.whole())
@@ -175,7 +176,7 @@ class Block:
     """What was left out of them."""
 
     @cached_property
-    def starts(self) -> np.ndarray[Any, Any]:
+    def starts(self) -> Ints:
         return np.concatenate([[0], np.flatnonzero(np.frombuffer(self.data, np.uint8) == ord("\n")) + 1])
 
     def lines(self) -> pa.Array:
@@ -184,13 +185,16 @@ class Block:
     def locate(self, line: int) -> tuple[str, bytes]:
         return f"{self.name}:{self.first_line + line}", self.data[self.starts[line] : self.starts[line + 1]]
 
-    def reject(self, line: int, reason: str, detail: str) -> None:
-        source, text = self.locate(line)
-        self.tally.reject(reason, source, detail, text)
+    def reject(self, lines: Sequence[int] | Ints, reason: str, detail: str) -> None:
+        def describe(line: int) -> tuple[str, str, bytes]:
+            source, text = self.locate(line)
+            return source, detail, text
+
+        self.tally.reject_each(reason, lines, describe)
 
     def after(self, lines: int) -> Block:
         """Without the first lines."""
-        lines, start = min(lines, self.line_count), 0
+        start = 0
         for _ in range(lines):
             start = self.data.index(b"\n", start) + 1
         return Block(self.name, self.data[start:], self.first_line + lines, self.line_count - lines, self.tally)

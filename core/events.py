@@ -48,7 +48,10 @@ TIME = Field(
     "time",
     "time",
     ("timestamp", "datetime", "tst", "ts", "eventtime", "fixtime", "gpstime", "basedatetime", "recordedat", "utc"),
-    ("t", "date", "devicetime", "createdat", "epoch", "zeit"),
+    (
+        *("t", "date", "devicetime", "createdat", "epoch", "unixtime", "timestampms", "timeofday", "localtime"),
+        *("timeutc", "utctime", "timestamputc", "datetimeutc", "zeit", "uhrzeit", "datum"),
+    ),
 )
 LAT = Field("lat", "number", ("latitude",))
 LON = Field("lon", "number", ("longitude", "lng", "long"))

@@ -34,6 +34,8 @@ def array_of(values: list[Any], wanted: str) -> pa.Array:
             return pa.array(values, pa.int64())
         if types == {float} or (types == {int, float} and wanted == "number"):
             return pa.array(values, pa.float64())
+    if wanted == "number":  # with an exponent, 1.234 is not open to being read as thousands
+        values = [f"{value:.17e}" if type(value) is float else value for value in values]
     if wanted == "texts" and list in types:
         lists = [value if type(value) is list else [value] for value in values]
         return pa.array([list(map(text_of, texts)) for texts in lists], pa.list_(pa.string()))
@@ -54,6 +56,11 @@ def text_of(value: object) -> str | None:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
     return DAMAGED if isinstance(value, dict | list) else str(value)
+
+
+def scalar(text: str | None) -> pa.Scalar:
+    """To guess a value's type, Arrow first tries to import time zone libraries, which is slow."""
+    return pa.scalar(text, pa.string())
 
 
 def as_strings(cells: pa.Array) -> pa.Array:

@@ -66,7 +66,7 @@ def _learn(layouts: Layouts, spelling: Spelling) -> None:
                 spelling.decimal_marks.add(form.mark)
 
 
-def _is_decimal(mark: bytes, spelling: Spelling) -> bool | None:
+def is_decimal(mark: bytes, spelling: Spelling) -> bool | None:
     """Whether the mark in 1,234 or 1.234 is a decimal one; None if nothing says."""
     if spelling.settings.decimal_mark:
         return (spelling.settings.decimal_mark == "comma") == (mark == b",")
@@ -86,7 +86,7 @@ def read_numbers(cells: pa.Array, spelling: Spelling, *, degrees: bool = False) 
     if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
         return _finite(cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False))
     texts = as_strings(cells)
-    if (degrees or _is_decimal(b".", spelling)) and b"," not in content(texts):
+    if (degrees or is_decimal(b".", spelling)) and b"," not in content(texts):
         with suppress(pa.ArrowInvalid):
             return _finite(texts.cast(pa.float64()))
     return _spelled(texts, spelling, degrees)
@@ -108,7 +108,7 @@ def _spelled(texts: pa.Array, spelling: Spelling, degrees: bool) -> Read:
             continue
         letters = layouts.letters(rows)
         values[rows] = _values(letters, form)
-        if form.two_ways and not degrees and not (decimal := _is_decimal(form.mark, spelling)):
+        if form.two_ways and not degrees and not (decimal := is_decimal(form.mark, spelling)):
             rows = rows[letters[:, form.kept[0]] != ord("0")]
             if decimal is None and spelling.learns:
                 detail = "may have a decimal comma or a thousands separator; set decimal_mark to comma or point"

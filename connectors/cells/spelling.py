@@ -22,5 +22,5 @@ class Spelling:
     decimal_marks: set[bytes] = field(default_factory=set)
     group_marks: set[bytes] = field(default_factory=set)
     has_semicolons: bool = False
-    plain_times: bool = False
-    """Whether some time was a number that is no spreadsheet date."""
+    has_numeric_times: bool = False
+    notes: list[str] = field(default_factory=list)

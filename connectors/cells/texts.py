@@ -8,13 +8,15 @@ from trodden.connectors.cells.arrays import DAMAGED, Read, any_of, as_strings, c
 from trodden.connectors.limits import MAX_TEXT_BYTES
 from trodden.core.arrays import Mask
 
+_PADDING = " \t\r\n\0\xa0\u200b\u3000\ufeff"
+
 
 def read_texts(cells: pa.Array) -> Read:
     """A dictionary of the trimmed texts. The work is done once for each distinct one."""
     if not pa.types.is_dictionary(cells.type):
         cells = (cells if pa.types.is_floating(cells.type) else as_strings(cells)).dictionary_encode()
     texts = as_strings(cells.dictionary)
-    trimmed = pc.utf8_trim_whitespace(texts)
+    trimmed = pc.utf8_trim(texts, _PADDING)
     bad, usable = _judge(trimmed)
     if usable.all() and trimmed.equals(cells.dictionary) and cells.type.index_type == pa.int32():
         return cells, None

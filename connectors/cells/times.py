@@ -25,7 +25,7 @@ _MICROS_PER_UNIT = np.array([SECOND, 1000, 1, 1])
 _EXCEL_EPOCH = 25569
 """1 January 1970, as a spreadsheet counts days."""
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d{1,6})?)?(?P<zone>Z|[+-]\d\d(?::?\d\d)?)?)?")
-_NUMBER = re.compile(rb"-?0+(?P<fraction>[.,]0*)?(?P<exponent>e\+?0+)?")
+_NUMBER = re.compile(rb"-?0+([.,]0*)?(e[+-]?0+)?")
 
 
 def _pattern(spelling: Spelling) -> str | None:
@@ -50,11 +50,11 @@ def read_times(cells: pa.Array, spelling: Spelling) -> Read:
         micros, filled = _from_layouts(cells, layouts, spelling), layouts.filled
     else:
         filled = ~flags(cells.is_null(nan_is_null=True))
-        micros = np.full(len(cells), NO_TIME)
-        if filled.all():
-            micros = _from_typed(cells, spelling)
-        elif filled.any():
+        micros = _from_typed(cells, spelling) if filled.all() and filled.size else np.full(len(cells), NO_TIME)
+        if filled.any() and not filled.all():
             micros[filled] = _from_typed(cells.filter(filled), spelling)
+    if micros.size and micros.min() >= _EARLIEST and micros.max() < _END:
+        return pa.array(micros), None
     valid = (micros >= _EARLIEST) & (micros < _END)
     return only(micros, valid), any_of(filled & ~valid)
 
@@ -86,7 +86,7 @@ def _from_numbers(numbers: NDArray[Any], spelling: Spelling) -> Ints:
         return _from_local(_scaled(np.rint((np.minimum(sizes, 1e9) - _EXCEL_EPOCH) * (DAY / 1000)), np.array(1)), zone)
     if unit in _UNITS:
         return _scaled(numbers, np.array(_UNITS.index(unit)))
-    if spelling.learns and not spelling.plain_times:
+    if spelling.learns and not spelling.has_numeric_times:
         _refuse_dates(sizes, spelling)
     micros = _scaled(numbers, np.searchsorted(_UNIT_STARTS, sizes, "right"))
     # As milliseconds, 20260514080000 would be in the 27th century.
@@ -102,7 +102,8 @@ def _from_numbers(numbers: NDArray[Any], spelling: Spelling) -> Ints:
 def _refuse_dates(sizes: NDArray[np.float64], spelling: Spelling) -> None:
     """Numbers that all look like dates would otherwise be read as moments of 1970."""
     least, most, meaning = sizes.min(), sizes.max(), None
-    if 30_000 < least <= most < 60_000 and (np.abs(sizes - sizes.round(3)) > 1e-9).any():
+    is_day_number = 30_000 < least <= most < 60_000
+    if is_day_number and (np.abs(sizes - sizes.round(3)) > 1e-9).any():
         meaning = "a spreadsheet's day number; set time_format to excel"
     elif 19_000_101 <= least <= most < 21_000_000:
         whole = sizes.astype(np.int64)
@@ -110,7 +111,11 @@ def _refuse_dates(sizes: NDArray[np.float64], spelling: Spelling) -> None:
             meaning = "a date; set time_format to %Y%m%d"
     if meaning:
         raise Undecided(0, f"the time {sizes[0]:.12g} may be {meaning}, or to s for seconds")
-    spelling.plain_times = True
+    spelling.has_numeric_times = True
+    if is_day_number:
+        spelling.notes.append(
+            "The times are read as seconds; if they are a spreadsheet's days, set time_format to excel."
+        )
 
 
 def _scaled(numbers: NDArray[Any], units: NDArray[np.intp]) -> Ints:
@@ -140,7 +145,8 @@ def _from_local(micros: Ints, zone: ZoneInfo) -> Ints:
 def _from_layouts(texts: pa.Array, layouts: Layouts, spelling: Spelling) -> Ints:
     micros = np.full(len(texts), NO_TIME)
     pattern, dates = _pattern(spelling), []
-    for layout, rows in sorted(layouts, key=lambda pair: b"." not in pair[0]):
+    # The longest first, since only a fraction shows that a number may be a spreadsheet's day.
+    for layout, rows in sorted(layouts, key=lambda pair: -len(pair[0])):
         if not pattern and _NUMBER.fullmatch(layout):
             micros[rows] = _from_numbers(_numbers(layouts.letters(rows), layout), spelling)
         elif match := match_layout(layout, pattern):
@@ -152,15 +158,15 @@ def _from_layouts(texts: pa.Array, layouts: Layouts, spelling: Spelling) -> Ints
             month, day, unsure = _month_and_day(written, spelling)
             if spelling.learns and unsure.any():
                 row = int(rows[unsure.argmax()])
-                raise Undecided(row, f"{texts[row].as_py()!r} may have the day or the month first; {_SETTLE}")
+                cause = (
+                    "is among dates of both orders" if spelling.date_orders else "may have the day or the month first"
+                )
+                raise Undecided(row, f"{texts[row].as_py()!r} {cause}; set time_format to dmy or mdy")
             found = np.where(unsure, NO_TIME, written.micros(month, day))
         else:
             found = written.micros(written.month(), written.number("day"))
         micros[rows] = found if written.has_zone else _from_local(found, spelling.settings.input_timezone)
     return micros
-
-
-_SETTLE = "set time_format to dmy or mdy"
 
 
 def _numbers(letters: Bytes, layout: bytes) -> NDArray[Any]:
@@ -194,9 +200,10 @@ def _month_and_day(written: Written, spelling: Spelling) -> tuple[Ints, Ints, ND
     orders = {given} if given in ("dmy", "mdy") else spelling.date_orders
     if not orders and written.words["divider"] == b".":
         orders = {"dmy"}
+        spelling.date_orders |= orders if spelling.learns else set()
     if len(orders) == 1:
         month, day = (other, first) if "dmy" in orders else (first, other)
         return month, day, np.zeros(first.size, np.bool_)
     month, day = np.minimum(first, other), np.maximum(first, other)
-    unsure = (other <= 12) & ((first <= 12) & (first != other) | _may_lead_with_year(written))
+    unsure = (other <= 12) & ((first <= 12) & (first != other) | _may_lead_with_year(written)) | (len(orders) > 1)
     return month, day, unsure & (month >= 1) & (day <= 31)

@@ -22,7 +22,7 @@ _CLASSES = {
     "query": "jsonfiles.QueryLines",
     "rec": "jsonfiles.Recorder",
     "parquet": "tables.Parquet",
-    "excel": "tables.Excel",
+    "excel": "workbooks.Excel",
     "gpx": "tracks.Gpx",
     "nmea": "tracks.Nmea",
     "spmf": "sequences.Spmf",
@@ -35,6 +35,7 @@ _BY_SUFFIX = {
     **dict.fromkeys((".fa", ".fna", ".faa"), "fasta"),
     ".tsv": "csv",
 }
+_LINE_SUFFIXES = (".jsonl", ".ndjson")
 _BINARY_STARTS = {
     rb"PAR1": "parquet",
     rb"PK\x03\x04|\xd0\xcf\x11\xe0": "excel",
@@ -45,7 +46,7 @@ _TEXT_STARTS = {
     rb">": "fasta",
     rb"Geolife trajectory": "plt",
     rb"\d{4}-\d\d-\d\dT[\d:]+Z\s+\S+\s+\{": "rec",
-    rb"([#%@].*\n|\s*\n)*\S+ .*-1 +(-2\s|.{1000})": "spmf",
+    rb"([#%@].*\n|[ \t\r]*\n)*+\S+ .*-1 +(-2\s|.{1000})": "spmf",
     rb'(.*\n){0,5}?\S+ \S+ \S+ (\S+ )?\[\d\d/\w+/\d{4}:[^\]]+\] "': "log",
     rb"(.*\n){0,50}?.{0,200}\$G[A-Z]{4},": "nmea",
 }
@@ -57,9 +58,9 @@ def _by_start(starts: dict[bytes, str], head: bytes) -> str | None:
 
 def _json_layout(source: Source) -> str:
     """Whether JSON is one document or a value on each line."""
-    if bare_name(source.name).suffix.lower() in (".jsonl", ".ndjson"):
-        return "jsonl"
     first, *others = source.head.strip().split(b"\n", 3)[:3]
+    if bare_name(source.name).suffix.lower() in _LINE_SUFFIXES and first.strip() != b"{" and first[:1] != b"[":
+        return "jsonl"
     if not others:
         is_whole_line = len(source.head) < HEAD_BYTES and source.head.endswith(b"\n") and is_json(first)
         return "jsonl" if is_whole_line else "json"
@@ -74,7 +75,7 @@ def _recognise(source: Source, settings: Settings) -> tuple[str, Source]:
     source = source.as_text(settings.encoding)
     if not name and b"\0" in source.head[:1024]:
         raise NotData("it is in no format that can be read")
-    if not name and suffix in (".jsonl", ".ndjson"):
+    if not name and suffix in _LINE_SUFFIXES:
         name = "json"
     preset_format = preset_named(settings.preset).input_format if settings.preset else None
     name = name or _by_start(_TEXT_STARTS, source.head) or preset_format or "csv"

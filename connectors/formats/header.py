@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from operator import itemgetter
 from typing import NamedTuple
 
 from trodden.connectors.limits import MAX_COLUMNS
@@ -20,32 +21,44 @@ class Header(NamedTuple):
     rows_before_data: int
     way: int
     """Which of the ways to split the rows it was found in."""
+    least_width: int
+    """A row need not have the columns after the last one that has a name."""
 
 
 def find_header(ways: Sequence[Sequence[Sequence[str]]], planner: Planner) -> Header:
     """The first row, split in any of these ways, that names the fields; or the `columns` setting."""
     if planner.settings.columns:
         return _given(ways, planner)
-    candidates = [
-        (at, way)
-        for way, rows in enumerate(ways)
-        for at, row in enumerate(rows)
-        if _filled(row) and len(row) <= MAX_COLUMNS
-    ]
-    failures = []
-    for at, way in sorted(candidates, key=lambda pair: (pair[0], -len(ways[pair[1]][pair[0]]))):
-        names = _distinct(ways[way][at])
-        columns = dict.fromkeys(names)
-        try:
-            return Header(names, planner.table_plan(columns), at + 1, way)
-        except NotData as error:
-            failures.append(((len(planner.plan(columns).used), _filled(ways[way][at]), -at), error, ways[way][at]))
-    if not failures:
-        raise NotData(f"it has no header of up to {MAX_COLUMNS:,} columns")
-    (found, _, _), failure, row = max(failures, key=lambda failure: failure[0])
-    if not found and any(_NUMBER.fullmatch(cell.strip()) or _DATE.fullmatch(cell.strip()) for cell in row):
-        raise NotData(f"it has no header; name its columns, as in --columns {','.join(_guess(row, planner))}")
+    rows = [(at, way, row) for way, rows in enumerate(ways) for at, row in enumerate(rows) if len(row) <= MAX_COLUMNS]
+    failures, data = [], []
+    for at, way, row in sorted(rows, key=lambda found: (found[0], -len(found[2]))):
+        if _is_data(row):
+            data.append(row)
+        elif _filled(row):
+            columns = dict.fromkeys(_distinct(row))
+            try:
+                return Header(list(columns), planner.table_plan(columns), at + 1, way, _named_width(row))
+            except NotData as error:
+                failures.append(((len(planner.plan(columns).used), _filled(row), -at), error))
+    (found, width, _), failure = max(failures, key=itemgetter(0), default=((0, 0, 0), NotData("it has no header")))
+    data = data or [row for at, _, row in rows if at == 0 and any(map(_is_value, row))]
+    if data and not found and (width < _filled(data[0]) or any(data[0] is way[0] for way in ways)):
+        raise NotData(f"it has no header; name its columns, as in --columns {','.join(_guess(data[0], planner))}")
     raise failure
+
+
+def _is_value(cell: str) -> bool:
+    return bool(_NUMBER.fullmatch(cell.strip()) or _DATE.fullmatch(cell.strip()))
+
+
+def _is_data(row: Sequence[str]) -> bool:
+    """Whether numbers and dates outweigh what could be names."""
+    values = sum(map(_is_value, row))
+    return values > 0 and _filled(row) - values < 2
+
+
+def _named_width(row: Sequence[str]) -> int:
+    return max(at for at, cell in enumerate(row, 1) if cell.strip())
 
 
 def _filled(row: Sequence[str]) -> int:
@@ -69,7 +82,7 @@ def _given(ways: Sequence[Sequence[Sequence[str]]], planner: Planner) -> Header:
         width = max((len(row) for rows in ways for row in rows), default=0)
         raise NotData(f"its rows have {width} columns, and columns names {len(names)}")
     first = [cell.strip().lower() for cell in ways[way][0]]
-    return Header(names, plan, int(first == [name.lower() for name in given]), way)
+    return Header(names, plan, int(first == [name.lower() for name in given]), way, len(names))
 
 
 def _guess(row: Sequence[str], planner: Planner) -> list[str]:

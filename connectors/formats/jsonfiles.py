@@ -13,13 +13,15 @@ import msgspec
 
 from trodden.connectors.decoded import Tally
 from trodden.connectors.decoder import Batch, Decoder, Part
-from trodden.connectors.expressions import TOPIC, Constant
-from trodden.connectors.formats.base import BATCH_ROWS, Format, LineFormat
+from trodden.connectors.expressions import Constant
+from trodden.connectors.formats.base import Format, LineFormat
 from trodden.connectors.geojson import Record
 from trodden.connectors.presets import apply_preset
 from trodden.connectors.records import JSON, BadJson, Shapes, are_plain, is_json, parse_json, records_in, shown
 from trodden.connectors.streams import Block, Source
 from trodden.core.errors import UsageError
+
+_SLICE = 4000
 
 
 class _Records(Format):
@@ -33,10 +35,6 @@ class _Records(Format):
         apply_preset(self.planner, self.planner.settings.preset)
 
     def _parts(self, records: list[Record]) -> list[Part]:
-        if self.planner.reads_topic:  # a saved message may hold its topic
-            for record in records:
-                if "topic" in record:
-                    record[TOPIC] = record["topic"]
         parts = self._shapes.parts(records)
         devices = (source for part in parts for field, source in part.plan.sources if field.name == "device")
         if self.planner.names_device and not all(isinstance(source, Constant) for source in devices):
@@ -76,8 +74,8 @@ def _slices(text: bytes) -> Iterator[Any]:
             yield parse_json(text)
             return
         items = found if isinstance(found, list) else found.features
-        for start in range(0, len(items), BATCH_ROWS // 5):
-            values = parse_json(b"[%b]" % b",".join(items[start : start + BATCH_ROWS // 5]))
+        for start in range(0, len(items), _SLICE):
+            values = parse_json(b"[%b]" % b",".join(items[start : start + _SLICE]))
             yield values if isinstance(found, list) else {"type": found.type, "crs": found.crs, "features": values}
     except BadJson as error:
         raise UsageError(str(error)) from None
@@ -106,7 +104,7 @@ class JsonLines(_Records, LineFormat):
             try:
                 found = records_in(self._value(line), self._place, block.tally, lambda: block.locate(number)[0])  # noqa: B023
             except BadJson as error:
-                block.reject(number, "bad_json", str(error))
+                block.reject([number], "bad_json", str(error))
             else:
                 records += found
                 numbers += [number] * len(found)

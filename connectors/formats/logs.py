@@ -44,9 +44,9 @@ class AccessLog(LineFormat):
         lines = block.lines()
         found = pc.extract_regex(lines, _LINE)
         is_entry = flags(found.is_valid())
-        for line in np.flatnonzero(~is_entry).tolist():
-            if block.locate(line)[1].strip():
-                block.reject(line, "bad_row", "the line is not in the common or the combined log format")
+        if not is_entry.all():
+            bad = ~is_entry & ~flags(pc.ascii_is_space(lines))
+            block.reject(np.flatnonzero(bad), "bad_row", "the line is not in the common or the combined log format")
         found = found.filter(is_entry)
         columns = {field.name: found.field(field.name) for field in found.type}
         words = pc.split_pattern(pc.binary_join_element_wise(columns.pop("request"), "", " "), " ", max_splits=2)

@@ -1,19 +1,23 @@
 """SPMF and FASTA files. Each sequence is a session, and a position is a time in seconds."""
 
 import re
+import string
 import zlib
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trodden.connectors.cells.arrays import coded, content, flags
+from trodden.connectors.cells.arrays import coded, content, flags, scalar
 from trodden.connectors.decoder import Batch, Decoder
 from trodden.connectors.formats.base import LineFormat, batch_of
 from trodden.connectors.limits import MAX_DOCUMENT_BYTES
 from trodden.connectors.streams import Block, Source
 from trodden.core.arrays import Codes, Ints
 from trodden.core.times import SECOND
+
+_LETTERS = string.ascii_letters.encode() + b"*.-"
+_MARKS = pa.array(["", "-1", "-2"], pa.string())
 
 
 class _Sequences(LineFormat):
@@ -24,9 +28,9 @@ class _Sequences(LineFormat):
         first_line = source.head[:256].partition(b"\n")[0]
         self._prefix = f"{self.planner.origin.name!a}:{zlib.crc32(first_line):x}:"
 
-    def _columns(self, numbers: Ints, sessions: Codes, positions: Ints, items: pa.Array) -> dict[str, pa.Array]:
-        names = pc.binary_join_element_wise(self._prefix, pa.array(numbers).cast(pa.string()), "")
-        times = pa.array(positions * SECOND).view(pa.timestamp("us", "UTC"))
+    def _columns(self, numbers: Ints, sessions: Codes, positions: Codes, items: pa.Array) -> dict[str, pa.Array]:
+        names = pc.binary_join_element_wise(scalar(self._prefix), pa.array(numbers).cast(pa.string()), scalar(""))
+        times = pa.array(np.multiply(positions, SECOND, dtype=np.int64)).view(pa.timestamp("us", "UTC"))
         return {"session": coded(sessions, names), "time": times, "item": items}
 
 
@@ -39,18 +43,16 @@ class Spmf(_Sequences):
 
     def parse(self, block: Block) -> Batch:
         lines, numbers = self._data_lines(block)
-        words = pc.ascii_split_whitespace(lines)
-        encoded = words.values.dictionary_encode()
-        codes, starts = encoded.indices.to_numpy(), words.offsets.to_numpy()
-        texts = encoded.dictionary
-        is_item = ~flags(pc.is_in(texts, pa.array(["", "-1", "-2"])))
+        codes, texts, starts = _words(lines)
+        is_item = ~flags(pc.is_in(texts, _MARKS))
         at = np.flatnonzero(is_item.take(codes))
-        counts = np.diff(np.searchsorted(at, starts))
+        firsts = np.searchsorted(at, starts)
+        counts = np.diff(firsts)
         sessions = np.repeat(np.arange(len(lines), dtype=np.int32), counts)
         # An item opens an element unless it directly follows another.
-        elements = np.cumsum(np.diff(at, prepend=-2) != 1)
-        firsts = (counts.cumsum() - counts)[counts > 0]
-        positions = elements - np.repeat(elements[firsts] - 1, counts[counts > 0])
+        positions = np.zeros(at.size, np.int32)
+        np.cumsum(at[1:] - at[:-1] != 1, out=positions[1:])
+        positions -= np.repeat(positions[firsts[:-1][counts > 0]] - 1, counts[counts > 0])
         items = coded((is_item.cumsum(dtype=np.int32) - 1).take(codes.take(at)), self._named(texts.filter(is_item)))
         columns = self._columns(numbers + block.first_line, sessions, positions, items)
         return batch_of(self._plan, columns, block, lambda row: block.locate(int(numbers[sessions[row]])))
@@ -64,8 +66,11 @@ class Spmf(_Sequences):
         self._item_names.update((number.decode(), name.decode()) for number, name in names)
         comments = flags(pc.match_substring_regex(lines, r"^\s*[#%@]"))
         extended = flags(pc.match_substring_regex(lines, r"<\d+>|\d[(\[]|SUtility")) & ~comments
-        for line in np.flatnonzero(extended).tolist():
-            block.reject(line, "bad_row", "the line has SPMF's timestamps, values or utilities, which are not read")
+        block.reject(
+            np.flatnonzero(extended),
+            "bad_row",
+            "the line has SPMF's timestamps, values or utilities, which are not read",
+        )
         kept = ~(comments | extended)
         return lines.filter(kept), np.flatnonzero(kept)
 
@@ -73,6 +78,13 @@ class Spmf(_Sequences):
         if not self._item_names:
             return texts
         return pa.array([self._item_names.get(text, text) for text in texts.to_pylist()], pa.string())
+
+
+def _words(lines: pa.Array) -> tuple[Codes, pa.Array, Codes]:
+    """The code of each word, the text of each code, and where each line's words start."""
+    words = pc.ascii_split_whitespace(lines)
+    encoded = words.values.dictionary_encode()
+    return encoded.indices.to_numpy(), encoded.dictionary, words.offsets.to_numpy()
 
 
 class Fasta(_Sequences):
@@ -91,12 +103,13 @@ class Fasta(_Sequences):
         opens = first_letters == ord(">")
         kept = np.flatnonzero(~opens & (first_letters != ord(";")))
         lines = pc.ascii_trim_whitespace(lines.take(kept))
-        if re.search(rb"[^A-Za-z*.-]", content(lines)):
+        if content(lines).translate(None, _LETTERS):
             lines = self._letters_only(lines, kept, block)
         lengths = pc.binary_length(lines).to_numpy()
         counts = np.bincount(opens.cumsum()[kept], lengths, opens.sum() + 1).astype(np.int64)
         sessions = np.repeat(np.arange(counts.size, dtype=np.int32), counts)
-        positions = np.arange(1, sessions.size + 1) - np.repeat(counts.cumsum() - counts, counts)
+        positions = np.arange(1, sessions.size + 1, dtype=np.int32)
+        positions -= np.repeat((counts.cumsum() - counts).astype(np.int32), counts)
         positions[: counts[0]] += self._length
         columns = self._columns(self._record + np.arange(counts.size), sessions, positions, _letters(content(lines)))
         self._record += counts.size - 1
@@ -110,13 +123,12 @@ class Fasta(_Sequences):
     def _letters_only(self, lines: pa.Array, numbers: Ints, block: Block) -> pa.Array:
         lines = pc.replace_substring_regex(lines, r"[\s\d]+", "")
         bad = flags(pc.match_substring_regex(lines, r"[^A-Za-z*.-]"))
-        for line in numbers[bad].tolist():
-            block.reject(line, "bad_row", "the line has more than the letters of a sequence")
+        block.reject(numbers[bad], "bad_row", "the line has more than the letters of a sequence")
         return pc.if_else(bad, "", lines)
 
 
 def _letters(data: bytes) -> pa.Array:
     data = data.upper()
-    alphabet = bytes(letter for letter in range(ord("*"), ord("Z") + 1) if letter in data)
+    alphabet = bytes(letter for letter in _LETTERS if letter in data)
     codes = np.frombuffer(data.translate(bytes.maketrans(alphabet, bytes(range(len(alphabet))))), np.uint8)
     return coded(codes, pa.array(list(alphabet.decode()), pa.string()))

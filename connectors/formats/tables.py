@@ -1,20 +1,16 @@
-"""Inputs that are tables already: Parquet, workbooks, and pandas, Polars or Arrow objects."""
+"""Inputs that are tables already: Parquet, and pandas, Polars or Arrow objects."""
 
-import zipfile
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from trodden.connectors.cells.arrays import array_of, text_of
-from trodden.connectors.decoder import Batch, Part, table_part
-from trodden.connectors.expressions import Cells
+from trodden.connectors.cells.arrays import array_of
+from trodden.connectors.decoder import Batch, table_part
+from trodden.connectors.expressions import Column
 from trodden.connectors.formats.base import BATCH_ROWS, Format
-from trodden.connectors.formats.header import SEARCHED_ROWS, Header, find_header
-from trodden.connectors.plans import NotData, Plan, Planner
-from trodden.connectors.streams import Source, check_document_size
+from trodden.connectors.plans import Plan, Planner
+from trodden.connectors.streams import Source
 from trodden.core.errors import UsageError
 
 
@@ -68,59 +64,15 @@ class Parquet(Format):
         import pyarrow.parquet
 
         try:
-            file = pyarrow.parquet.ParquetFile(source.seekable())
+            stream = source.seekable()
+            file = pyarrow.parquet.ParquetFile(stream)
             nested = [field.name for field in file.schema_arrow if pa.types.is_nested(field.type)]
             first = next(file.iter_batches(1000, columns=nested), None) if nested else None
             samples = _samples(pa.table(first)) if first else {}
             plan = self.planner.table_plan(dict.fromkeys(file.schema_arrow.names) | samples)
+            texts = [place.name for field, place in plan.sources if field.type == "text" and isinstance(place, Column)]
+            file = pyarrow.parquet.ParquetFile(stream, read_dictionary=[name for name in texts if name not in nested])
             batches = file.iter_batches(BATCH_ROWS, columns=list(dict.fromkeys(plan.used)))
             yield from _batches(self.name, plan, map(pa.table, batches))
         except pa.ArrowException as error:
             raise UsageError(f"it is not a whole Parquet file ({error})") from None
-
-
-class Excel(Format):
-    """Every sheet that has the fields."""
-
-    is_text = False
-
-    def read(self, source: Source) -> Iterator[Batch]:
-        from python_calamine import CalamineError, CalamineWorkbook
-
-        file = source.seekable()
-        if zipfile.is_zipfile(file):
-            with zipfile.ZipFile(file) as archive:
-                check_document_size(sum(member.file_size for member in archive.infolist()))
-        file.seek(0)
-        failures = []
-        try:
-            workbook = CalamineWorkbook.from_filelike(file)
-            for name in workbook.sheet_names:
-                try:
-                    yield from self._sheet(name, workbook.get_sheet_by_name(name).to_python(skip_empty_area=False))
-                except NotData as failure:
-                    failures.append(failure)
-        except CalamineError as error:
-            raise UsageError(f"it is not a whole workbook ({error})") from None
-        if failures and len(failures) == len(workbook.sheet_names):
-            raise failures[0]
-
-    def _sheet(self, name: str, rows: list[list[Any]]) -> Iterator[Batch]:
-        header = find_header([[_texts(row) for row in islice(rows, SEARCHED_ROWS)]], self.planner)
-        filled = [at for at in range(header.rows_before_data, len(rows)) if any(cell != "" for cell in rows[at])]
-        for start in range(0, len(filled), BATCH_ROWS):
-            yield self._batch(name, header, rows, filled[start : start + BATCH_ROWS])
-
-    def _batch(self, sheet: str, header: Header, rows: list[list[Any]], numbers: list[int]) -> Batch:
-        def column(name: str) -> list[Any]:
-            at = header.names.index(name)
-            return [None if (cell := rows[number][at]) == "" else cell for number in numbers]
-
-        def locate(row: int) -> tuple[str, str]:
-            return f"{self.name}[{sheet}]:{numbers[row] + 1}", ",".join(_texts(rows[numbers[row]]))
-
-        return Batch([Part(header.plan, Cells(len(numbers), column), np.arange(len(numbers)))], locate)
-
-
-def _texts(row: list[Any]) -> list[str]:
-    return [text_of(cell) or "" for cell in row]

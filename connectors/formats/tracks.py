@@ -108,7 +108,7 @@ class Nmea(LineFormat):
                 fix = _fix(parse(sentence[0].decode()).data)
             except ValueError:
                 block.reject(
-                    _line_at(block, sentence.start()), "bad_row", "the sentence is cut short or fails its checksum"
+                    [_line_at(block, sentence.start())], "bad_row", "the sentence is cut short or fails its checksum"
                 )
                 continue
             if fix:

@@ -1,0 +1,90 @@
+"""Turning CSV with faults into rows of one width. Python looks only at the lines that are in doubt."""
+
+import csv
+import re
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from trodden.connectors.cells.arrays import content, flags
+from trodden.connectors.limits import MAX_LINE_BYTES, MAX_ROW_LINES
+from trodden.connectors.streams import Block
+from trodden.core.arrays import Ints, Mask
+
+_WIDEST_BY_EXPRESSION = 300
+csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_BYTES))
+
+
+class RowShape(NamedTuple):
+    separator: str
+    width: int
+    least_width: int
+    allows_empty_ends: bool
+    """Whether further cells, if empty, are no sign that the others have shifted."""
+
+    def fits(self, cells: list[str]) -> bool:
+        extra = cells[self.width :]
+        return len(cells) >= self.least_width and (not extra or (self.allows_empty_ends and not "".join(extra).strip()))
+
+
+def cells_of(line: str, separator: str) -> list[str]:
+    """The cells of one row; none if it is not one."""
+    try:
+        [cells] = csv.reader([line], delimiter=separator, skipinitialspace=True)
+    except (csv.Error, ValueError):
+        return []
+    return cells
+
+
+def mended(block: Block, shape: RowShape) -> tuple[bytes, Ints]:
+    """The text of the good rows, and the line on which each starts. The others are rejected."""
+    lines = block.lines()
+    kept = ~flags(pc.match_substring_regex(lines, rf'^[\s"{re.escape(shape.separator)}]*$'))
+    doubtful = kept & ~_well_formed(lines, shape)
+    rows = []
+    for at, line in zip(np.flatnonzero(doubtful).tolist(), lines.filter(doubtful).to_pylist(), strict=True):
+        cells, span = _row_at(block, at, line, shape) if kept[at] else ([], 1)
+        kept[at] = bool(cells)
+        kept[at + 1 : at + span] = False
+        rows.append(_written(cells, shape))
+    lines = pc.replace_with_mask(lines, doubtful, pa.array(rows, pa.string()))
+    return content(lines.filter(kept)), np.flatnonzero(kept)
+
+
+def _well_formed(lines: pa.Array, shape: RowShape) -> Mask:
+    if shape.width > _WIDEST_BY_EXPRESSION:
+        return np.zeros(len(lines), np.bool_)
+    separator = re.escape(shape.separator)
+    cell = rf'(?:"(?:[^"\r\n]|"")*"|[^"\r\n{separator}]*)'
+    return flags(pc.match_substring_regex(lines, rf"^{cell}(?:{separator}{cell}){{{shape.width - 1}}}\r*\n$"))
+
+
+def _written(cells: list[str], shape: RowShape) -> str:
+    cells = [*cells[: shape.width], *[""] * (shape.width - len(cells))]
+    return '"' + f'"{shape.separator}"'.join([cell.replace('"', '""') for cell in cells]) + '"\n'
+
+
+def _row_at(block: Block, at: int, line: str, shape: RowShape) -> tuple[list[str], int]:
+    """The cells of the row that starts on this line, if one does, and how many lines it takes."""
+    cells, span = cells_of(line.strip(" \r\n") + "\n", shape.separator), 1
+    if cells and cells[-1].endswith("\n"):
+        cells, span = _across_lines(block, at, shape)
+    if shape.fits(cells):
+        return cells, span
+    widths = f"the row has {len(cells)} cells where {shape.width} belong"
+    block.reject([at], "bad_row", widths if cells else "the row has a stray quote or line break")
+    return [], 1
+
+
+def _across_lines(block: Block, at: int, shape: RowShape) -> tuple[list[str], int]:
+    """A row with line breaks in quotes. Anything less than a perfect one is a stray quote."""
+    stop = min(at + MAX_ROW_LINES, block.line_count)
+    lines = (block.locate(line)[1].decode() for line in range(at, stop))
+    reader = csv.reader(lines, delimiter=shape.separator, strict=True, skipinitialspace=True)
+    with suppress(csv.Error):
+        if shape.fits(cells := next(reader)):
+            return cells, reader.line_num
+    return [], 1
