@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from trodden.core.arrays import Codes, Floats, Ints
 from trodden.core.routes.found import Routes
-from trodden.core.routes.measure import WHOLE_QUANTILES, Passes
+from trodden.core.routes.measure import HOURS_A_DAY, WHOLE_QUANTILES, Passes
 from trodden.core.routes.options import RouteSettings
 from trodden.core.routes.places import Places
 from trodden.core.routes.sphere import to_degrees
@@ -32,6 +33,7 @@ def _schema(settings: RouteSettings) -> pa.Schema:
             ("line", pa.list_(pa.list_(number, 2))),
             ("seconds", pa.struct((name, number) for name in WHOLE_QUANTILES)),
             ("legs", pa.list_(pa.struct((name, number) for name in _LEG_QUANTILES))),
+            ("hours", pa.list_(pa.int32(), HOURS_A_DAY)),
         ]
     )
 
@@ -40,7 +42,9 @@ def no_routes(settings: RouteSettings) -> pa.Table:
     return _schema(settings).empty_table()
 
 
-def route_columns(routes: Routes, walked: Codes, places: Places, passes: Passes, units: int) -> pa.Table:
+def route_columns(
+    routes: Routes, walked: Codes, places: Places, passes: Passes, units: int, zone: ZoneInfo | None = None
+) -> pa.Table:
     if not routes.size:
         return no_routes(places.settings)
     numbers, used = numbered(walked[spans(routes.first_step, routes.length)].astype(np.int64))
@@ -56,6 +60,7 @@ def route_columns(routes: Routes, walked: Codes, places: Places, passes: Passes,
         "line": _lists(routes.length, line, pa.array(np.isnan(km))),
         "seconds": _structs(whole, WHOLE_QUANTILES),
         "legs": _lists(routes.length - 1, _structs(legs, _LEG_QUANTILES)),
+        "hours": pa.FixedSizeListArray.from_arrays(passes.hours(routes, zone).reshape(-1), HOURS_A_DAY),
     }
     if labels := places.settings.labels:
         for name, steps in (("from", routes.first_step), ("to", routes.last_step)):
@@ -75,9 +80,7 @@ def _structs(values: Floats, names: Iterable[str]) -> pa.Array:
 
 def flat_routes(patterns: pa.Table) -> pa.Table:
     columns = {"places": pc.binary_join(patterns["places"].cast(pa.list_(pa.string())), " > ")}
-    columns |= {
-        name: patterns[name] for name in patterns.column_names if name not in ("places", "line", "seconds", "legs")
-    }
+    columns |= {field.name: patterns[field.name] for field in patterns.schema if not pa.types.is_nested(field.type)}
     return pa.table(
         columns | {f"seconds_{name}": pc.struct_field(patterns["seconds"], name) for name in WHOLE_QUANTILES}
     )

@@ -1,6 +1,7 @@
-"""What all the passes along a route say about it: devices, times and the line on the map."""
+"""What all the passes along a route say about it: devices, times, hours of the day and the line on the map."""
 
 from dataclasses import dataclass
+from zoneinfo import ZoneInfo
 
 import numpy as np
 
@@ -11,9 +12,11 @@ from trodden.core.routes.found import Routes
 from trodden.core.routes.median import quantile
 from trodden.core.routes.tree import Tree
 from trodden.core.runs import Runs, starts_of
-from trodden.core.times import SECOND
+from trodden.core.timerange import local_times
+from trodden.core.times import HOUR, SECOND
 
 WHOLE_QUANTILES = {"min": 0.0, "p10": 0.1, "median": 0.5, "p90": 0.9, "max": 1.0}
+HOURS_A_DAY = 24
 _ROUTES_AT_ONCE = 20_000
 
 
@@ -40,6 +43,13 @@ class Passes:
         _time(self.tree, self.ends, routes, self.visits, self.trips["time"], shares, whole, legs, self.crew.flag)
         self.crew.check()
         return (whole / SECOND).round(3), (legs / SECOND).round(3)
+
+    def hours(self, routes: Routes, zone: ZoneInfo | None) -> Codes:
+        """How many of each route's passes start in each hour of the day."""
+        counts, times = np.zeros((routes.size, HOURS_A_DAY), np.int32), local_times(self.trips["time"], zone)
+        _count_hours(self.tree, self.ends, routes, self.visits, times, counts, self.crew.flag)
+        self.crew.check()
+        return counts
 
     def lines(self, routes: Routes) -> tuple[Floats, Floats]:
         """The median point of entry into each place, and each route's km; NaN for given places."""
@@ -83,6 +93,18 @@ def _count_devices(
         for step in _last_steps(tree, ends[routes.start[route] : routes.end[route]], steps):
             counts[route] += last_route[device[visits[step]]] != route
             last_route[device[visits[step]]] = route
+
+
+@kernel
+def _count_hours(
+    tree: Tree, ends: Codes, routes: Routes, visits: Ints, times: Ints, counts: Codes, stop: StopFlag
+) -> None:
+    steps = np.empty(visits.size, np.int64)
+    for route in range(len(counts)):
+        if stopped(stop):
+            return
+        for last in _last_steps(tree, ends[routes.start[route] : routes.end[route]], steps):
+            counts[route, times[visits[last - routes.length[route] + 1]] // HOUR % HOURS_A_DAY] += 1
 
 
 @helper
