@@ -89,7 +89,11 @@ class Service:
     async def _warm_up(self) -> None:
         def warm_all(crew: Crew) -> None:
             for name in {stream.entry.name for stream in self.config.streams.values()}:
-                warm_up(name, crew)
+                try:
+                    warm_up(name, crew)
+                except Exception:  # its queries will fail and say so; ingest and the other kinds need not
+                    crew.check()
+                    log.exception("the search code for %s does not work", name)
 
         await with_crew(warm_all)
         self.health.fine("kernels")
