@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Floats, Ints
-from trodden.core.jit import helper, inline, kernel, stopped
+from trodden.core.jit import kernel, lean, stopped
 from trodden.core.ranges.intervals import Intervals, probability, ranked, row_keys
 from trodden.core.ranges.sweep import Found, Tally, is_empty, record, sweep
 from trodden.core.runs import changes
@@ -131,7 +131,7 @@ def _grow(
     return height, filled
 
 
-@helper
+@lean
 def _weigh(intervals: Intervals, readings: Readings, stack: Stack, task: Ints, box: Codes) -> tuple[int, float]:
     """Move the readings that contain a range of the box to the front, and weigh them into the next level.
 
@@ -164,7 +164,7 @@ def _weigh(intervals: Intervals, readings: Readings, stack: Stack, task: Ints, b
     return count, total
 
 
-@inline
+@lean
 def _weigh_intervals(
     intervals: Intervals, readings: Readings, stack: Stack, level: int, depth: int, weights: Floats
 ) -> None:
@@ -176,7 +176,7 @@ def _weigh_intervals(
         weights[readings.intervals[depth, reading]] += stack.weights[level, reading]
 
 
-@inline
+@lean
 def _push_quarters(stack: Stack, height: int, level: int, depth: int, count: int, prefix: int, boxes: Codes) -> int:
     box = boxes[depth]
     starts = box[0] + 0, (box[0] + box[1]) // 2 + 1, box[1] + 1
@@ -189,7 +189,7 @@ def _push_quarters(stack: Stack, height: int, level: int, depth: int, count: int
     return height
 
 
-@inline
+@lean
 def _push_extensions(stack: Stack, height: int, depth: int, prefix: int, boxes: Codes) -> int:
     extensible = False
     for later in range(len(boxes) - 1, depth, -1):
@@ -200,7 +200,7 @@ def _push_extensions(stack: Stack, height: int, depth: int, prefix: int, boxes: 
     return height
 
 
-@inline
+@lean
 def _push(stack: Stack, height: int, level: int, depth: int, count: int, prefix: int, boxes: Codes) -> int:
     task = stack.tasks[height]
     task[_LEVEL], task[_DEPTH], task[_READINGS], task[_PREFIX] = level, depth, count, prefix
@@ -208,7 +208,7 @@ def _push(stack: Stack, height: int, level: int, depth: int, count: int, prefix:
     return height + 1
 
 
-@inline
+@lean
 def _copy(boxes: Codes, target: Codes) -> None:
     for depth in range(len(boxes)):
         for side in range(4):

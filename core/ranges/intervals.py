@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from trodden.core.arrays import Codes, Floats, Ints
 from trodden.core.errors import UsageError
-from trodden.core.jit import inline, kernel
+from trodden.core.jit import kernel, lean
 from trodden.core.runs import starts_of
 
 MAX_RANGES = 500_000_000
@@ -53,7 +53,7 @@ class Scales:
         return np.repeat(np.arange(len(self.names), dtype=np.int32), np.diff(self.first_bound))
 
 
-@inline
+@lean
 def probability(intervals: Intervals, interval: int, start: int, end: int) -> float:
     """That the value lies between two bounds, both within its interval."""
     if intervals.below.size:

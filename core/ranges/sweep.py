@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Floats
-from trodden.core.jit import StopFlag, inline, kernel, stopped
+from trodden.core.jit import StopFlag, kernel, lean, stopped
 from trodden.core.ranges.intervals import Intervals
 
 
@@ -42,12 +42,12 @@ class Tally(NamedTuple):
         return Tally(np.zeros(intervals.low.size), np.empty(bounds), np.empty(bounds), floor, stop)
 
 
-@inline
+@lean
 def is_empty(box: Codes) -> bool:
     return bool(box[0] > box[1])
 
 
-@inline
+@lean
 def record(found: Found, row: int, prefix: int, start: int, end: int, support: float) -> None:
     if row < found.supports.size:
         found.links[row, 0], found.links[row, 1], found.links[row, 2] = prefix, start, end
@@ -96,7 +96,7 @@ def sweep(intervals: Intervals, tally: Tally, attribute: int, box: Codes, found:
     return count
 
 
-@inline
+@lean
 def _add_up_to_ends(intervals: Intervals, tally: Tally, interval: int, nearest: int, furthest: int) -> None:
     weight, below = tally.weights[interval], intervals.below[intervals.origin[interval] + nearest :]
     totals = tally.up_to_end[nearest : furthest + 1]
@@ -104,7 +104,7 @@ def _add_up_to_ends(intervals: Intervals, tally: Tally, interval: int, nearest: 
         totals[end] += weight * below[end]
 
 
-@inline
+@lean
 def _total_up_to_start(
     intervals: Intervals, tally: Tally, first: int, last: int, start: int, nearest: int, furthest: int
 ) -> None:

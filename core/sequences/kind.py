@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 
 from trodden.core.arrays import Codes, Mask
 from trodden.core.crew import Crew
 from trodden.core.events import Completer, Origin
+from trodden.core.result import Result
 from trodden.core.runs import Runs, changes, starts_of
+from trodden.core.sequences.classic.methods import search_classic
 from trodden.core.sequences.options import SequenceQuery
 from trodden.core.sequences.rules import best_rules
 from trodden.core.sessions.corpus import Matching, Timing
@@ -18,7 +22,9 @@ from trodden.core.sessions.options import SessionSettings
 from trodden.core.sessions.question import Question
 from trodden.core.sessions.ranking import Selection
 from trodden.core.sessions.stamping import Stamper
+from trodden.core.snapshot import Snapshot
 from trodden.core.times import FOREVER
+from trodden.core.watch import Watch
 
 
 class Sequences(SessionKind[SequenceQuery]):
@@ -48,6 +54,17 @@ class Sequences(SessionKind[SequenceQuery]):
         max_gap, max_span = (FOREVER if limit is None else limit for limit in (query.max_gap, query.max_span))
         timing = Timing(query.element_window, query.min_gap, max_gap, max_span)
         return Question(query, Matching(timing), query.max_width, query.min_confidence)
+
+    def search(self, snapshot: Snapshot[SessionSettings], query: SequenceQuery, crew: Crew) -> Result:
+        if query.algorithm == "auto":
+            return super().search(snapshot, query, crew)
+        database, question = self.database(snapshot.units(crew), snapshot.settings, query), self.question(query)
+        found, passes = search_classic(database, snapshot.names("item"), question, crew)
+        result = self.answer(found, len(database), question, crew)
+        return replace(result, extra={"passes": passes}) if query.explain else result
+
+    def watch(self, query: SequenceQuery) -> Watch[SessionSettings, SequenceQuery]:
+        return super().watch(query) if query.algorithm == "auto" else Watch(self, query)
 
     def table(self, selection: Selection, question: Question, units: int, crew: Crew) -> tuple[pa.Table, int]:
         supports = selection.nodes["support"]
