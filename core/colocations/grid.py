@@ -98,8 +98,9 @@ def near(grid: Grid, site: int, other: int) -> bool:
 
 
 @lean
-def gather(grid: Grid, site: int, layer: int, found: Codes, end: int) -> int:
-    """Write the site's neighbours in a layer from `found[end]` on, and return their end. Needs one spare place."""
+def gather(grid: Grid, site: int, layer: int, found: Codes) -> int:
+    """Write the site's neighbours in a layer, and return how many. `found` needs a place to spare."""
+    end = 0
     for row in range(grid.rows.size):
         first, last = row_of(grid, layer, grid.cells[site], row)
         for index in range(first, last):

@@ -148,7 +148,7 @@ def _join(
         if written >= _PIECE_ROWS or stopped(stop):
             return row, written
         if row == 0 or prefix[row, 0] != prefix[row - 1, 0]:
-            neighbours = gather(grid, np.int64(prefix[row, 0]), feature, found, np.int64(0))  # type: ignore[arg-type]
+            neighbours = gather(grid, prefix[row, 0], feature, found)
         for index in range(neighbours):
             site, fits = found[index], True
             for position in range(1, size):

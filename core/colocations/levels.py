@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import reduce
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -37,11 +38,10 @@ class Level(NamedTuple):
         return Level(*(column.compress(chosen, axis=0) for column in self))
 
     def reaches(self, needed: Ints) -> Mask:
-        enough: Mask = np.logical_and.reduce(self.counts >= needed[self.patterns], axis=1)
-        return enough
+        return np.asarray(reduce(np.logical_and, (self.counts >= needed[self.patterns]).T))
 
     def prevalences(self, totals: Ints) -> np.ndarray:
-        return np.asarray((self.counts / totals[self.patterns]).min(axis=1))
+        return np.asarray(reduce(np.minimum, (self.counts / totals[self.patterns]).T))
 
 
 class Tally(Protocol):

@@ -56,7 +56,7 @@ def words_of(census: Census, feature: int) -> int:
 
 
 @lean
-def _weight(census: Census, feature: int, word: int, bits: int) -> int:
+def weight_of(census: Census, feature: int, word: int, bits: int) -> int:
     first = census.firsts[feature] + word * WORD
     weight, heavy = ones(bits), bits & word_at(census.heavy, first >> 5)
     while heavy:
@@ -84,7 +84,7 @@ def _is_promising(census: Census, below: Marks, pattern: Codes, parents: Codes, 
         for word in range(words_of(census, feature)):
             if missing <= 0:
                 break
-            missing -= _weight(census, feature, word, inherited(census, below, parents, feature, position, word))
+            missing -= weight_of(census, feature, word, inherited(census, below, parents, feature, position, word))
         if missing > 0:
             return False
     return True
@@ -99,5 +99,5 @@ def open_inherited(census: Census, below: Marks, marks: Marks, parents: Codes, r
             for word in range(words_of(census, feature)):
                 bits = inherited(census, below, parents[row], feature, position, word)
                 marks.possible[block + word] = marks.open[block + word] = bits
-                bound += _weight(census, feature, word, bits)
+                bound += weight_of(census, feature, word, bits)
             marks.bounds[row, position] = bound

@@ -67,7 +67,7 @@ def _count_partners(grid: Grid, census: Census, owners: Codes, features: Ints, c
                 return
             weight = census.weights[site]
             if weight:
-                for index in range(gather(grid, site, np.int64(0), found, np.int64(0))):  # type: ignore[arg-type]
+                for index in range(gather(grid, site, 0, found)):
                     partner = owners[found[index]]
                     counts[row, partner] += weight * (seen_by[partner] != site)
                     seen_by[partner] = site

@@ -9,13 +9,13 @@ from trodden.core.colocations.levels import ADVICE
 from trodden.core.colocations.marks import Marks, flag_promising, open_inherited
 from trodden.core.colocations.sites import Sites
 from trodden.core.colocations.witness import settle
-from trodden.core.crew import Crew
+from trodden.core.crew import Crew, Part
 from trodden.core.errors import UsageError
 from trodden.core.runs import starts_of
 
 MAX_MARK_BYTES = 2**30
 _BATCH_WORDS = 2**20
-_SITES_WORTH_A_THREAD = 20_000
+_SITES_WORTH_A_PART = 15_000
 
 
 class WitnessTally:
@@ -52,7 +52,7 @@ class WitnessTally:
         possible, open_ = np.empty(starts[-1], np.uint32), np.empty(starts[-1], np.uint32)
         blocks = starts[:-1].reshape(patterns.shape)
         marks = Marks(patterns, blocks, np.empty_like(blocks), possible, open_, np.zeros(0, np.uint32))
-        self.search(marks, parents, np.arange(len(patterns)), needed, crew)
+        self.search(marks, parents, np.ones(len(patterns), np.bool_), needed, crew)
         return marks._replace(open=marks.prints)
 
     def words(self, patterns: Codes) -> Ints:
@@ -66,10 +66,21 @@ class WitnessTally:
         crew.check()
         return np.flatnonzero(anyway)
 
-    def search(self, marks: Marks, parents: Codes, new: Ints, needed: Ints, crew: Crew) -> None:
+    def search(self, marks: Marks, parents: Codes, new: Mask, needed: Ints, crew: Crew) -> None:
         """Open the sites of the new patterns, and settle all that are open."""
-        open_inherited(self.census, self.below, marks, parents, new)
         if marks.patterns.shape[1] == 2:  # the best pair is reported even when it falls short
             needed = np.zeros_like(needed)
-        parts = crew.threads * 4 if marks.bounds[new].sum() > _SITES_WORTH_A_THREAD and crew.threads > 1 else 1
-        crew.share(settle, self.grid, self.census, marks, needed, parts=parts)
+        parts = min(self.work(marks, new) // _SITES_WORTH_A_PART, 4 * crew.threads) if crew.threads > 1 else 1
+        crew.share(self._search_part, marks, parents, new, needed, parts=max(1, parts))
+
+    def work(self, marks: Marks, new: Mask) -> int:
+        """About how many sites are to be looked at."""
+        return int(self.words(marks.patterns.compress(new, axis=0)).sum()) * WORD
+
+    def _search_part(self, marks: Marks, parents: Codes, new: Mask, needed: Ints, part: Part) -> None:
+        rows = np.arange(new.size * part.number // part.of, new.size * (part.number + 1) // part.of)
+        self.open(marks, parents, rows, new[rows], part)
+        settle(self.grid, self.census, marks, rows, needed, part.stop)
+
+    def open(self, marks: Marks, parents: Codes, rows: Ints, new: Mask, part: Part) -> None:
+        open_inherited(self.census, self.below, marks, parents, rows[new])

@@ -10,7 +10,6 @@ from trodden.core.colocations.grid import Grid, entry, near, row_of
 from trodden.core.colocations.lean import lean
 from trodden.core.colocations.marks import Marks, words_of
 from trodden.core.colocations.sites import Census
-from trodden.core.crew import Part
 from trodden.core.jit import StopFlag, kernel, stopped
 
 
@@ -30,21 +29,21 @@ class _Search(NamedTuple):
     """At each depth, the position that is being tried."""
 
 
-def settle(grid: Grid, census: Census, marks: Marks, needed: Ints, part: Part) -> None:
-    """Search until each of the part's patterns has no open site, or a feature with fewer instances than needed."""
+def settle(grid: Grid, census: Census, marks: Marks, rows: Ints, needed: Ints, stop: StopFlag) -> None:
+    """Search until each of these patterns has no open site, or a feature with fewer instances than needed."""
     size = marks.patterns.shape[1]
     features, shifts, clique, firsts, branches = np.zeros((5, size), np.int64)
     choices, ends = np.empty(census.weights.size + 1, np.int32), np.zeros((size + 1, size), np.int64)
     search = _Search(features, shifts, clique, choices, firsts, ends, branches)
-    _settle_patterns(grid, census, marks, needed, search, part.number, part.of, part.stop)
+    _settle_patterns(grid, census, marks, rows, needed, search, stop)
 
 
 @kernel
 def _settle_patterns(
-    grid: Grid, census: Census, marks: Marks, needed: Ints, search: _Search, first: int, step: int, stop: StopFlag
+    grid: Grid, census: Census, marks: Marks, rows: Ints, needed: Ints, search: _Search, stop: StopFlag
 ) -> None:
     size = search.clique.size
-    for row in range(first, len(marks.patterns), step):
+    for row in rows:
         for position in range(size):
             search.features[position] = feature = marks.patterns[row, position]
             search.shifts[position] = marks.blocks[row, position] * WORD - census.firsts[feature]

@@ -1,0 +1,177 @@
+"""Co-locations: beside the two baseline joins, at scale, on a sliding window, and by algorithm.
+
+python -m benchmarks.colocations [peers|memory|scale|slide|algorithms ...]
+"""
+
+import json
+import subprocess
+from pathlib import Path
+from statistics import geometric_mean, median
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
+
+import trodden
+from benchmarks.measure import TRODDEN, arguments, call_cost, print_table, process_cost
+from trodden.core.crew import Crew
+from trodden.core.kinds import kind_named
+from trodden.core.times import SECOND
+from trodden.core.window import Window
+
+TOO_DENSE_FOR_JOINS = {"california-wide", "houston"}
+OTHER_CASES = [
+    ("houston_january.csv", 803, 0.3),
+    ("lansing.csv", 0.1005, 0.4),
+    ("california.csv", 603, 0.05),
+    ("las_vegas.csv", 101, 0.1),
+    ("gau_mountain.csv", 3001, 0.2),
+]
+
+# Times a baseline's work after its imports, and after a first run on a small file.
+WARM_PEER = """
+import contextlib, io, runpy, sys, time
+def run(script, *arguments):
+    sys.argv, start = [script, *arguments], time.process_time()
+    with contextlib.redirect_stdout(io.StringIO()) as lines:
+        runpy.run_path(script, run_name="__main__")
+    return time.process_time() - start, lines.getvalue().count("\\n")
+script, small, *case = sys.argv[1:]
+run(script, small, "0.02", "0.1")
+print(*run(script, *case))
+"""
+
+
+def benchmark_cases(folder):
+    for case in map(json.loads, (folder / "cases.jsonl").read_text().splitlines()):
+        if case["benchmark"]:
+            yield case["name"], (case["files"][0], case["options"]["distance"], case["options"]["min_prevalence"])
+
+
+def warm_cost(path, distance, prevalence, runs=5):
+    """The CPU seconds of `trodden.mine` from the file, and the number of patterns."""
+
+    def run():
+        return trodden.mine("colocations", path, distance=distance, min_prevalence=prevalence)
+
+    total = run().total
+    return call_cost(run, runs).cpu, total
+
+
+def cold_cost(path, distance, prevalence, algorithm="auto"):
+    options = [f"--distance={distance}", f"--min-prevalence={prevalence}", f"--algorithm={algorithm}"]
+    return process_cost([*TRODDEN, "mine", "colocations", path, *options, "--format=jsonl"])
+
+
+def peers(given):
+    folder = given.data / "spatial"
+
+    def row(file, distance, prevalence):
+        ours, total = warm_cost(folder / file, distance, prevalence)
+        theirs = []
+        for script in ("duckdb_join.py", "dict_join.py"):
+            command = [given.peers / "bin/python", "-c", WARM_PEER, given.baselines / script, folder / "lansing.csv"]
+            seconds, lines = subprocess.check_output([*command, folder / file, str(distance), str(prevalence)]).split()
+            assert int(lines) == total
+            theirs.append(float(seconds))
+        return [file, str(distance), str(prevalence), total, ours, *theirs, *(seconds / ours for seconds in theirs)]
+
+    for cases in ([case for name, case in benchmark_cases(folder) if name not in TOO_DENSE_FOR_JOINS], OTHER_CASES):
+        rows = [row(*case) for case in cases]
+        rows.append(["geometric mean", *[""] * 6, *(geometric_mean(row[i] for row in rows) for i in (-2, -1))])
+        headings = ["data", "distance", "threshold", "patterns", "trodden s", "DuckDB s", "dict s"]
+        print_table([*headings, "x DuckDB", "x dict"], rows)
+
+
+def memory(given):
+    folder = given.data / "spatial"
+    cases = [case for name, case in benchmark_cases(folder) if name in TOO_DENSE_FOR_JOINS]
+    rows = []
+    for file, *case in [*cases, ("houston.csv", 5000, 0.2), ("california.csv", 4000, 0.1)]:
+        seconds, total = warm_cost(folder / file, *case, runs=3)
+        rows.append([file, *map(str, case), total, seconds, cold_cost(folder / file, *case).megabytes])
+    print_table(["data", "distance", "threshold", "patterns", "warm s", "process MB"], rows)
+
+
+def towns(count, features=8):
+    """Clusters of 20 instances of 4 features each, at constant density. They are some 40 units across."""
+    rng = np.random.default_rng(count)
+    town = rng.integers(count // 20, size=count)
+    centres = rng.random((count // 20, 2)) * count**0.5 * 20
+    x, y = (centres[town] + rng.normal(0, 10, (count, 2))).round(2).T
+    feature = (town + rng.integers(4, size=count)) % features
+    return pa.table({"feature": pa.array([f"f{n}" for n in range(features)]).take(feature), "x": x, "y": y})
+
+
+def towns_file(given, count):
+    given.scratch.mkdir(parents=True, exist_ok=True)
+    if not (path := given.scratch / f"towns-{count}.csv").exists():
+        pyarrow.csv.write_csv(towns(count), path)
+    return path
+
+
+def scale(given):
+    rows = []
+    for distance in (10, 30):
+        paths = [towns_file(given, count) for count in (100_000, 1_000_000)]
+        small, large = (warm_cost(path, distance, 0.1)[0] for path in paths)
+        rows.append([distance, small, large, large / small, *(cold_cost(p, distance, 0.1).megabytes for p in paths)])
+    print_table(["distance", "100,000 s", "1,000,000 s", "ratio", "100,000 MB", "1,000,000 MB"], rows)
+
+
+def slid(events, distance, prevalence, steps=20):
+    """The patterns, and the seconds of a search, of a first refresh, and of later ones with their window's work."""
+    events = events.take(np.random.default_rng(0).permutation(len(events))).select([0, 1, 2])
+    events = events.append_column("time", [np.arange(len(events)) * SECOND])
+    step = len(events) // (1000 + steps)
+    entry, held = kind_named("colocations"), 1000 * step
+    kind, query = entry.load(), entry.query.parse({"min_prevalence": prevalence, "top": 100})
+    window, watch = Window(kind, entry.settings.parse({"distance": distance, "window": held})), kind.watch(query)
+    results = []
+
+    def refresh(arrivals):
+        window.add(arrivals)
+        results.append(watch.refresh(window.snapshot(), Crew()))
+
+    first = call_cost(lambda: refresh(events[:held]), 1).cpu
+    batches = (events.slice(held + n * step, step) for n in range(steps))
+    later = [call_cost(lambda: refresh(next(batches)), 1).cpu for _ in range(steps)]
+    fresh = call_cost(lambda: results.append(kind.search(window.snapshot(), query, Crew())), 2).cpu
+    assert results[steps].patterns.equals(results[-1].patterns)
+    return results[-1].total, fresh, first, median(later), max(later), fresh / median(later)
+
+
+def slide(given):
+    slid(towns(20_000, 12), 30, 0.1)  # loads the kernels
+    real = [("california.csv", 3000, 0.1), ("las_vegas.csv", 500, 0.2), ("helsinki.csv", 120, 0.3)]
+    cases = [(file, pyarrow.csv.read_csv(given.data / "spatial" / file), *case) for file, *case in real]
+    cases += [("1,000,000 in towns", towns(1_020_000), distance, 0.1) for distance in (10, 30)]
+    print_table(
+        ["data", "distance", "threshold", "patterns", "search s", "first s", "median s", "slowest s", "x search"],
+        ([name, *map(str, case), *slid(events, *case)] for name, events, *case in cases),
+    )
+
+
+def algorithms(given):
+    names = ("auto", "join-z", "join-d")
+    for name in names:
+        cold_cost(towns_file(given, 1000), 30, 0.1, name)  # compiles
+
+    def row(count, *case):
+        costs = [cold_cost(towns_file(given, count), *case, name) for name in names]
+        return [count, *map(str, case), *(f"{cost.cpu:.1f} s, {cost.megabytes:,.0f} MB" for cost in costs)]
+
+    cases = [(count, 30, 0.1) for count in (25_000, 100_000, 400_000)]
+    cases += [(100_000, distance, 0.1) for distance in (15, 45)]
+    cases += [(100_000, 30, prevalence) for prevalence in (0.05, 0.4)]
+    print_table(["instances", "distance", "threshold", *names], (row(*case) for case in cases))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (peers, memory, scale, slide, algorithms)}
+    parser = arguments(__doc__)
+    parser.add_argument("--baselines", type=Path, default=Path("../shared/baselines"), help="the two joins' folder")
+    parser.add_argument("parts", nargs="*", help="by default all")
+    given = parser.parse_args()
+    for name in given.parts or parts:
+        parts[name](given)
