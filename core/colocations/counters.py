@@ -46,7 +46,7 @@ class Counters(WitnessTally):
     def apply(self, changes: Merged, crew: Crew) -> None:
         sites, firsts = self.sites, self.sites.firsts
         numbers = np.empty(changes.features.size, np.int64)
-        cells = sites.space.cells(changes.places, sites.axes)
+        cells = sites.lattice.cells(changes.places)
         _find_sites(self.grid, firsts, changes.features, changes.places, cells, numbers)
         new = changes.where(is_new := numbers < 0)
         free = sites.free_slots(new.features)

@@ -9,7 +9,7 @@ import numpy as np
 from trodden.core.arrays import Codes, Floats, Ints
 from trodden.core.colocations.bits import Words
 from trodden.core.colocations.lean import lean
-from trodden.core.colocations.sites import Sites, table_sizes
+from trodden.core.colocations.sites import Sites
 from trodden.core.jit import kernel
 from trodden.core.runs import starts_of
 
@@ -38,8 +38,21 @@ class Grid(NamedTuple):
         entries = _sort_into_buckets(sites.cells, sites.weights, layers, tables, starts)
         space = sites.space
         return Grid(
-            sites.places, sites.cells, space.rows, space.reach**2, float(space.within or 0), tables, starts, entries
+            sites.places,
+            sites.cells,
+            sites.lattice.rows,
+            space.reach**2,
+            float(space.within or 0),
+            tables,
+            starts,
+            entries,
         )
+
+
+def table_sizes(slots: Ints) -> Ints:
+    """The buckets of a grid for this many slots: a power of two."""
+    sizes: Ints = 2 ** np.frexp(np.maximum(slots * 1.5, 31))[1].astype(np.int64)
+    return sizes
 
 
 @kernel

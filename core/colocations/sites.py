@@ -8,7 +8,8 @@ import numpy as np
 
 from trodden.core.arrays import Codes, Floats, Ints
 from trodden.core.colocations.bits import WORD, Words, plane_of
-from trodden.core.colocations.space import Space, same_place, tags_of, widest_axes
+from trodden.core.colocations.lattice import CELL_BITS, Lattice
+from trodden.core.colocations.space import Space, same_place, tags_of
 from trodden.core.jit import kernel
 from trodden.core.runs import spans, starts_of
 
@@ -62,13 +63,11 @@ class Sites:
     def __init__(self, space: Space, merged: Merged, features: int, spare: float = 0.0) -> None:
         """Give each feature's sites slots in the order of their cells, so that neighbours are near in memory."""
         self.space = space
-        self.axes = widest_axes(merged.places)
-        cells = space.cells(merged.places, self.axes)
+        self.lattice = Lattice.fitted(space, merged.places)
+        cells = self.lattice.cells(merged.places)
         counts = np.bincount(merged.features, minlength=features)
         self.firsts = starts_of(whole_words(counts * (1 + spare)))
-        tables = starts_of(table_sizes(np.diff(self.firsts)))
-        buckets = tables[merged.features] + (cells & np.diff(tables)[merged.features] - 1)
-        order = np.sort(buckets << 31 | np.arange(buckets.size)) & 2**31 - 1
+        order = _order(merged.features, cells)
         slots, source = spans(self.firsts[:-1], counts), np.zeros(self.firsts[-1], np.int64)
         source[slots] = order
         self.places: Floats = merged.places.take(source, axis=0)
@@ -110,19 +109,23 @@ class Sites:
 
     def fill(self, slots: Ints, sites: Merged) -> None:
         self.places[slots], self.tags[slots] = sites.places, sites.tags
-        self.cells[slots] = self.space.cells(sites.places, self.axes)
+        self.cells[slots] = self.lattice.cells(sites.places)
 
     def add(self, slots: Ints, changes: Merged) -> None:
         self.weights[slots] += changes.weights
         np.add.at(self.totals, changes.features, changes.weights)
 
 
+def _order(features: Ints, cells: Codes) -> Ints:
+    """By feature, and by as much of the cell's number as fits in one word with that and the row."""
+    row_bits = features.size.bit_length()
+    cell_bits = min(CELL_BITS, 63 - row_bits - int(features.max()).bit_length())
+    keys = (features << cell_bits | cells >> CELL_BITS - cell_bits) << row_bits | np.arange(features.size)
+    keys.sort()
+    keys &= 2**row_bits - 1
+    return keys
+
+
 def whole_words(slots: np.ndarray) -> Ints:
     rounded: Ints = np.ceil(slots / WORD).astype(np.int64) * WORD
     return rounded
-
-
-def table_sizes(slots: Ints) -> Ints:
-    """The buckets of a grid for this many slots: a power of two."""
-    sizes: Ints = 2 ** np.frexp(np.maximum(slots * 1.5, 31))[1].astype(np.int64)
-    return sizes

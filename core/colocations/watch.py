@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 _SPARE_SLOTS = 0.1
 _MOST_FEATURES = 1000  # counters are kept for every pair
-_TURNOVERS = 3  # after which sites are scattered in memory, and features that have gone have piled up
+_TURNOVERS = 3  # after which the lattice may fit no more, and the sites are scattered in memory
 
 
 class ColocationWatch(Watch[ColocationSettings, ColocationQuery]):
@@ -75,7 +75,7 @@ class _State:
         self._scene = Scene.of(instances, source.snapshot.names("feature"), source.space, _SPARE_SLOTS)
         self._counters = Counters(self._scene.sites)
         self._movers = _Movers(instances)
-        self._changed = 0
+        self._changes_left = 2 * _TURNOVERS * self._scene.instances + 1000
 
     def answer(self, crew: Crew) -> Result:
         if not self._scene.instances:
@@ -95,8 +95,8 @@ class _State:
         went, came = _events_gone(old, new), events_in_range(new.snapshot.units_not_in(old.snapshot), new.query)
         went, came = self._movers.resolve(went, came, new.snapshot.names("feature"))
         count, size = went["time"].size + came["time"].size, self._scene.instances
-        self._changed += count
-        if may_give_up and (count > size // 5 + 10 or self._changed > 2 * _TURNOVERS * size + 1000):
+        self._changes_left -= count
+        if may_give_up and (count > size // 5 + 10 or self._changes_left < 0):
             return False
         features = np.concatenate([self._numbers(went, old), self._numbers(came, new)])
         amounts = np.repeat([-1, 1], [went["time"].size, came["time"].size])
