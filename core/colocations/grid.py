@@ -51,7 +51,7 @@ class Grid(NamedTuple):
 
 def table_sizes(slots: Ints) -> Ints:
     """The buckets of a grid for this many slots: a power of two."""
-    sizes: Ints = 2 ** np.frexp(np.maximum(slots * 1.5, 31))[1].astype(np.int64)
+    sizes: Ints = 2 ** np.frexp(np.maximum(slots * 2, 31))[1].astype(np.int64)
     return sizes
 
 

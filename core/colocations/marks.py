@@ -15,6 +15,8 @@ from trodden.core.colocations.lean import lean
 from trodden.core.colocations.sites import Census
 from trodden.core.jit import StopFlag, kernel, stopped
 
+_STRIPE_SLOTS = 2**15
+
 
 class Marks(NamedTuple):
     patterns: Codes
@@ -53,6 +55,18 @@ def inherited(census: Census, below: Marks, parents: Codes, feature: int, positi
 def words_of(census: Census, feature: int) -> int:
     words: int = (census.firsts[feature + 1] - census.firsts[feature]) >> 5
     return words
+
+
+@lean
+def stripes_of(census: Census) -> int:
+    """Work goes by stripes, each the same share of every feature's slots, so that what it reads stays in the cache."""
+    return census.weights.size // _STRIPE_SLOTS + 1
+
+
+@lean
+def stripe_words(census: Census, feature: int, stripe: int) -> tuple[int, int]:
+    words, stripes = words_of(census, feature), stripes_of(census)
+    return words * stripe // stripes, words * (stripe + 1) // stripes
 
 
 @lean

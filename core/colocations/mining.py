@@ -1,6 +1,5 @@
 """From a scene to its patterns, whichever way they are counted."""
 
-from contextlib import AbstractContextManager, nullcontext
 from math import comb
 
 import numpy as np
@@ -30,15 +29,11 @@ def search(snapshot: Snapshot[ColocationSettings], query: ColocationQuery, crew:
     scene = Scene.of(instances, snapshot.names("feature"), source.space)
     del instances
     notes = check_distance(scene, query)
-    pairs = likely_pairs(scene.sites, needed_by(scene, query), query, crew)
-    with _tally(scene, query) as tally:
-        return mine(scene, tally, pairs, source, notes, crew)
-
-
-def _tally(scene: Scene, query: ColocationQuery) -> AbstractContextManager[Tally]:
+    pairs, marks = likely_pairs(scene.sites, needed_by(scene, query), query, crew)
     if query.algorithm == "auto":
-        return nullcontext(WitnessTally(scene.sites))
-    return join_tally(scene.sites, query.algorithm)
+        return mine(scene, WitnessTally(scene.sites, marks), pairs, source, notes, crew)
+    with join_tally(scene.sites, query.algorithm) as tally:
+        return mine(scene, tally, pairs, source, notes, crew)
 
 
 def no_instances(source: Source) -> Colocations:

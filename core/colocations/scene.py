@@ -10,7 +10,10 @@ import numpy as np
 from trodden.core.arrays import Columns, Ints
 from trodden.core.colocations.sites import Merged, Sites
 from trodden.core.colocations.space import Space
+from trodden.core.errors import UsageError
 from trodden.core.vocabulary import Names
+
+MAX_FEATURES = 20_000
 
 
 @dataclass(eq=False)
@@ -26,6 +29,11 @@ class Scene:
         """There must be an instance. Features are numbered rarest first, the order in which cliques are built."""
         totals = np.bincount(instances["feature"])
         codes = np.argsort(totals)[np.count_nonzero(totals == 0) :]
+        if codes.size > MAX_FEATURES:
+            raise UsageError(
+                f"there are {codes.size:,} different features, and at most {MAX_FEATURES:,} can be mined; "
+                "is feature read from a column of names or ids, rather than of categories?"
+            )
         numbers = np.zeros_like(totals)
         numbers[codes] = np.arange(codes.size)
         features = numbers[instances["feature"]]

@@ -19,13 +19,18 @@ _SITES_WORTH_A_PART = 15_000
 
 
 class WitnessTally:
-    def __init__(self, sites: Sites) -> None:
+    def __init__(self, sites: Sites, pairs: Marks | None = None) -> None:
+        """`pairs` are the settled marks of the pairs that it will be asked for, if they are known."""
+        self._pairs = pairs
         self.sites = sites
         self.grid = Grid.of(sites)
         self.census = sites.census()
         self.below = Marks.none(1)
 
     def count(self, patterns: Codes, parents: Codes, needed: Ints, crew: Crew) -> tuple[Ints, Ints]:
+        if self._pairs:
+            self.below, self._pairs = self._pairs, None
+            return np.arange(len(patterns)), self.below.bounds
         rows = self.promising(patterns, parents, needed, np.zeros(len(patterns), np.bool_), crew)
         self.below = self._searched(patterns.take(rows, axis=0), parents.take(rows, axis=0), needed, crew)
         return rows, self.below.bounds
@@ -70,7 +75,7 @@ class WitnessTally:
         """Open the sites of the new patterns, and settle all that are open."""
         if marks.patterns.shape[1] == 2:  # the best pair is reported even when it falls short
             needed = np.zeros_like(needed)
-        parts = min(self.work(marks, new) // _SITES_WORTH_A_PART, 4 * crew.threads) if crew.threads > 1 else 1
+        parts = min(self.work(marks, new) // _SITES_WORTH_A_PART, crew.threads)
         crew.share(self._search_part, marks, parents, new, needed, parts=max(1, parts))
 
     def work(self, marks: Marks, new: Mask) -> int:
@@ -78,7 +83,8 @@ class WitnessTally:
         return int(self.words(marks.patterns.compress(new, axis=0)).sum()) * WORD
 
     def _search_part(self, marks: Marks, parents: Codes, new: Mask, needed: Ints, part: Part) -> None:
-        rows = np.arange(new.size * part.number // part.of, new.size * (part.number + 1) // part.of)
+        run = new.size // (16 * part.of) + 1  # of rows, which share parents and cache lines
+        rows = np.flatnonzero(np.arange(new.size) // run % part.of == part.number)
         self.open(marks, parents, rows, new[rows], part)
         settle(self.grid, self.census, marks, rows, needed, part.stop)
 

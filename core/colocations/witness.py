@@ -8,7 +8,7 @@ from trodden.core.arrays import Codes, Ints
 from trodden.core.colocations.bits import WORD, drop, has, lowest, word_at
 from trodden.core.colocations.grid import Grid, entry, near, row_of
 from trodden.core.colocations.lean import lean
-from trodden.core.colocations.marks import Marks, words_of
+from trodden.core.colocations.marks import Marks, stripe_words, stripes_of
 from trodden.core.colocations.sites import Census
 from trodden.core.jit import StopFlag, kernel, stopped
 
@@ -35,43 +35,53 @@ def settle(grid: Grid, census: Census, marks: Marks, rows: Ints, needed: Ints, s
     features, shifts, clique, firsts, branches = np.zeros((5, size), np.int64)
     choices, ends = np.empty(census.weights.size + 1, np.int32), np.zeros((size + 1, size), np.int64)
     search = _Search(features, shifts, clique, choices, firsts, ends, branches)
-    _settle_patterns(grid, census, marks, rows, needed, search, stop)
+    # The feature with the least to spare goes first, since it is the likeliest to end the search.
+    leads = (marks.bounds[rows] / (needed[marks.patterns[rows]] + 1)).argmin(axis=1)
+    _settle_patterns(grid, census, marks, rows, leads, needed, search, stop)
 
 
 @kernel
 def _settle_patterns(
-    grid: Grid, census: Census, marks: Marks, rows: Ints, needed: Ints, search: _Search, stop: StopFlag
+    grid: Grid, census: Census, marks: Marks, rows: Ints, leads: Ints, needed: Ints, search: _Search, stop: StopFlag
 ) -> None:
-    size = search.clique.size
-    for row in rows:
-        for position in range(size):
-            search.features[position] = feature = marks.patterns[row, position]
-            search.shifts[position] = marks.blocks[row, position] * WORD - census.firsts[feature]
-            search.clique[position] = -1
-        # The feature with the least to spare goes first, since it is the likeliest to end the search.
-        tightest, least = 0, np.inf
-        for position in range(size):
-            room = (marks.bounds[row, position] + 1) / max(1, needed[search.features[position]])
-            if marks.bounds[row, position] < needed[search.features[position]]:
-                room = 0.0
-            if room < least:
-                tightest, least = position, room
-        for turn in range(size):
-            if not _settle_feature(grid, census, marks, row, (tightest + turn) % size, needed, search, stop):
-                break
+    for turn in range(search.clique.size):
+        for stripe in range(stripes_of(census)):
+            for index, row in enumerate(rows):
+                if _enter(census, marks, row, needed, search):
+                    root = (leads[index] + turn) % search.clique.size
+                    _settle_stripe(grid, census, marks, row, root, stripe, needed, search, stop)
 
 
 @lean
-def _settle_feature(
-    grid: Grid, census: Census, marks: Marks, row: int, root: int, needed: Ints, search: _Search, stop: StopFlag
-) -> bool:
-    """Whether the feature at position `root` has the instances that it needs."""
+def _enter(census: Census, marks: Marks, row: int, needed: Ints, search: _Search) -> bool:
+    """Set the search up for a pattern, unless that has fallen short."""
+    for position in range(search.clique.size):
+        feature = marks.patterns[row, position]
+        if marks.bounds[row, position] < needed[feature]:
+            return False
+        search.features[position], search.clique[position] = feature, -1
+        search.shifts[position] = marks.blocks[row, position] * WORD - census.firsts[feature]
+    return True
+
+
+@lean
+def _settle_stripe(
+    grid: Grid,
+    census: Census,
+    marks: Marks,
+    row: int,
+    root: int,
+    stripe: int,
+    needed: Ints,
+    search: _Search,
+    stop: StopFlag,
+) -> None:
+    """Settle the open sites at position `root`."""
     feature = search.features[root]
     block, bound, least = marks.blocks[row, root], marks.bounds[row, root], needed[feature]
-    for word in range(words_of(census, feature)):
-        while bound >= least and marks.open[block + word]:
-            if stopped(stop):
-                return False
+    first, last = stripe_words(census, feature, stripe)
+    for word in range(first, last):
+        while marks.open[block + word] and bound >= least and not stopped(stop):
             site = census.firsts[feature] + word * WORD + lowest(word_at(marks.open, block + word))
             search.clique[root] = site
             placed = _guess(grid, marks, search, root)
@@ -82,7 +92,6 @@ def _settle_feature(
                 drop(marks.possible, site + search.shifts[root])
                 bound -= census.weights[site]
     marks.bounds[row, root] = bound
-    return bool(bound >= least)
 
 
 @lean
