@@ -118,8 +118,9 @@ def _find_sites(grid: Grid, firsts: Ints, features: Ints, places: Floats, cells:
         if feature < firsts.size - 1:
             first, last = row_of(grid, feature, cells[row], 0)
             for index in range(first, last):
-                if same_place(places, row, grid.places, entry(grid, index)):
-                    numbers[row] = entry(grid, index) - firsts[feature]
+                site = entry(grid, index, cells[row], 0)
+                if site >= 0 and same_place(places, row, grid.places, site):
+                    numbers[row] = site - firsts[feature]
 
 
 @kernel

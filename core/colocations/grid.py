@@ -8,6 +8,7 @@ import numpy as np
 
 from trodden.core.arrays import Codes, Floats, Ints
 from trodden.core.colocations.bits import Words
+from trodden.core.colocations.lattice import CELL_MASK
 from trodden.core.colocations.lean import lean
 from trodden.core.colocations.sites import Sites
 from trodden.core.jit import kernel
@@ -28,7 +29,8 @@ class Grid(NamedTuple):
     """Where each layer's buckets are in `starts`."""
     starts: Words
     """Where each bucket's sites are in `entries`."""
-    entries: Words
+    entries: Ints
+    """A site's slot, and above it the number of its cell."""
 
     @staticmethod
     def of(sites: Sites, *, by_feature: bool = True) -> Grid:
@@ -56,20 +58,20 @@ def table_sizes(slots: Ints) -> Ints:
 
 
 @kernel
-def _sort_into_buckets(cells: Codes, weights: Codes, layers: Ints, tables: Ints, starts: Words) -> Words:
-    _visit_buckets(cells, weights, layers, tables, starts, starts[:0])
+def _sort_into_buckets(cells: Codes, weights: Codes, layers: Ints, tables: Ints, starts: Words) -> Ints:
+    _visit_buckets(cells, weights, layers, tables, starts, layers[:0])
     total = 0
     for bucket in range(starts.size):
         total += starts[bucket]
         starts[bucket] = total
-    entries = np.empty(total, np.uint32)
+    entries = np.empty(total, np.int64)
     if total:
         _visit_buckets(cells, weights, layers, tables, starts, entries)
     return entries
 
 
 @lean
-def _visit_buckets(cells: Codes, weights: Codes, layers: Ints, tables: Ints, starts: Words, entries: Words) -> None:
+def _visit_buckets(cells: Codes, weights: Codes, layers: Ints, tables: Ints, starts: Words, entries: Ints) -> None:
     """Count each bucket's sites; or, given room for the entries, fill the buckets from their ends."""
     for layer in range(layers.size - 1):
         size = tables[layer + 1] - tables[layer] - _PADDING
@@ -81,7 +83,7 @@ def _visit_buckets(cells: Codes, weights: Codes, layers: Ints, tables: Ints, sta
                 at = tables[layer] + bucket
                 if entries.size:
                     starts[at] -= 1
-                    entries[starts[at]] = site
+                    entries[starts[at]] = np.int64(cells[site]) << 32 | site
                 else:
                     starts[at] += 1
                 bucket += size
@@ -96,8 +98,10 @@ def row_of(grid: Grid, layer: int, cell: int, row: int) -> tuple[int, int]:
 
 
 @lean
-def entry(grid: Grid, index: int) -> int:
-    return np.int64(grid.entries[np.uint64(index)])  # type: ignore[return-value]
+def entry(grid: Grid, index: int, cell: int, row: int) -> int:
+    """The site of an entry in that row's span, or -1 if it is in a far cell that shares the bucket."""
+    packed: int = grid.entries[np.uint64(index)]
+    return packed & 0xFFFFFFFF if ((packed >> 32) - cell - grid.rows[row] + 1) & CELL_MASK < 3 else -1
 
 
 @lean
@@ -117,6 +121,8 @@ def gather(grid: Grid, site: int, layer: int, found: Codes) -> int:
     for row in range(grid.rows.size):
         first, last = row_of(grid, layer, grid.cells[site], row)
         for index in range(first, last):
-            found[end] = other = entry(grid, index)
-            end += near(grid, site, other)
+            other = entry(grid, index, grid.cells[site], row)
+            if other >= 0:
+                found[end] = other
+                end += near(grid, site, other)
     return end

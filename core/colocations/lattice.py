@@ -16,7 +16,7 @@ from trodden.core.colocations.space import Space
 from trodden.core.jit import kernel
 
 CELL_BITS = 30
-_CELL_MASK = 2**CELL_BITS - 1
+CELL_MASK = 2**CELL_BITS - 1
 _FARTHEST_CELL = 2.0**38  # up to here, rounding moves a place by less than a cell's margin
 _MARGIN = 1.001
 
@@ -62,7 +62,7 @@ def _number_cells(places: Floats, axes: Floats, scale: float, row_step: int, dur
             steps = min(max(places[row, axis] * scale, -_FARTHEST_CELL), _FARTHEST_CELL)
             along += steps * axes[0, axis]
             across += steps * axes[1, axis]
-        cell = math.floor(along) + (math.floor(across) & _CELL_MASK) * row_step
+        cell = math.floor(along) + (math.floor(across) & CELL_MASK) * row_step
         if places[row, 3]:
-            cell += (int(places[row, 3]) // duration & _CELL_MASK) * _TIME_STEP
-        cells[row] = cell & _CELL_MASK
+            cell += (int(places[row, 3]) // duration & CELL_MASK) * _TIME_STEP
+        cells[row] = cell & CELL_MASK

@@ -117,8 +117,8 @@ def _first_fit(grid: Grid, marks: Marks, search: _Search, site: int, position: i
     for row in range(grid.rows.size):
         first, last = row_of(grid, search.features[position], grid.cells[site], row)
         for index in range(first, last):
-            other = entry(grid, index)
-            if near(grid, site, other) and has(marks.possible, other + search.shifts[position]):
+            other = entry(grid, index, grid.cells[site], row)
+            if other >= 0 and near(grid, site, other) and has(marks.possible, other + search.shifts[position]):
                 fits = True
                 for member in search.clique:
                     fits = fits and (member < 0 or near(grid, member, other))
@@ -161,8 +161,10 @@ def _gather_choices(grid: Grid, marks: Marks, search: _Search, root: int) -> boo
             for row in range(grid.rows.size):
                 first, last = row_of(grid, search.features[position], grid.cells[site], row)
                 for index in range(first, last):
-                    search.choices[end] = other = entry(grid, index)
-                    end += near(grid, site, other) & has(marks.possible, other + search.shifts[position])
+                    other = entry(grid, index, grid.cells[site], row)
+                    if other >= 0:
+                        search.choices[end] = other
+                        end += near(grid, site, other) & has(marks.possible, other + search.shifts[position])
             if end == search.firsts[position]:
                 return False
             search.ends[1, position] = end
