@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trodden.core.arrays import Mask
-from trodden.core.colocations.lean import lean
+from trodden.core.jit import lean
 
 Words = NDArray[np.uint32]
 WORD = 32

@@ -9,12 +9,11 @@ import numpy as np
 from trodden.core.arrays import Codes, Ints
 from trodden.core.colocations.bits import WORD, drop, has, lowest, word_at
 from trodden.core.colocations.grid import Grid, gather
-from trodden.core.colocations.lean import lean
 from trodden.core.colocations.marks import Marks, inherited, weight_of
 from trodden.core.colocations.sites import Census
 from trodden.core.colocations.witness import print_of
 from trodden.core.crew import Crew
-from trodden.core.jit import StopFlag, kernel, stopped
+from trodden.core.jit import StopFlag, kernel, lean, stopped
 
 _MAX_ENTRIES = 2**24
 

@@ -8,12 +8,12 @@ import numpy as np
 
 from trodden.core.arrays import Codes, Floats, Ints
 from trodden.core.colocations.bits import Words
-from trodden.core.colocations.lattice import CELL_MASK
-from trodden.core.colocations.lean import lean
+from trodden.core.colocations.lattice import CELL_BITS, CELL_MASK
 from trodden.core.colocations.sites import Sites
-from trodden.core.jit import kernel
+from trodden.core.jit import kernel, lean
 from trodden.core.runs import starts_of
 
+_BUCKETS_PER_SLOT = 3  # at least
 _PADDING = 3
 
 
@@ -23,6 +23,8 @@ class Grid(NamedTuple):
     places: Floats
     cells: Codes
     rows: Ints
+    shift: int
+    """A bucket is `2**shift` cells long."""
     reach_squared: float
     within: float
     tables: Ints
@@ -35,14 +37,17 @@ class Grid(NamedTuple):
     @staticmethod
     def of(sites: Sites, *, by_feature: bool = True) -> Grid:
         layers = sites.firsts if by_feature else sites.firsts[[0, -1]]
-        tables = starts_of(table_sizes(np.diff(layers)) + _PADDING)
+        shift = max(0, sites.bucket_shift - (0 if by_feature else (sites.totals.size - 1).bit_length()))
+        bits = np.minimum(np.frexp(np.diff(layers) * _BUCKETS_PER_SLOT)[1], CELL_BITS - shift)
+        tables = starts_of(2**bits + _PADDING)
         starts = np.zeros(tables[-1] + 1, np.uint32)
-        entries = _sort_into_buckets(sites.cells, sites.weights, layers, tables, starts)
+        entries = _sort_into_buckets(sites.cells, shift, sites.weights, layers, tables, starts)
         space = sites.space
         return Grid(
             sites.places,
             sites.cells,
             sites.lattice.rows,
+            shift,
             space.reach**2,
             float(space.within or 0),
             tables,
@@ -51,34 +56,30 @@ class Grid(NamedTuple):
         )
 
 
-def table_sizes(slots: Ints) -> Ints:
-    """The buckets of a grid for this many slots: a power of two."""
-    sizes: Ints = 2 ** np.frexp(np.maximum(slots * 2, 31))[1].astype(np.int64)
-    return sizes
-
-
 @kernel
-def _sort_into_buckets(cells: Codes, weights: Codes, layers: Ints, tables: Ints, starts: Words) -> Ints:
-    _visit_buckets(cells, weights, layers, tables, starts, layers[:0])
+def _sort_into_buckets(cells: Codes, shift: int, weights: Codes, layers: Ints, tables: Ints, starts: Words) -> Ints:
+    _visit_buckets(cells, shift, weights, layers, tables, starts, layers[:0])
     total = 0
     for bucket in range(starts.size):
         total += starts[bucket]
         starts[bucket] = total
     entries = np.empty(total, np.int64)
     if total:
-        _visit_buckets(cells, weights, layers, tables, starts, entries)
+        _visit_buckets(cells, shift, weights, layers, tables, starts, entries)
     return entries
 
 
 @lean
-def _visit_buckets(cells: Codes, weights: Codes, layers: Ints, tables: Ints, starts: Words, entries: Ints) -> None:
+def _visit_buckets(
+    cells: Codes, shift: int, weights: Codes, layers: Ints, tables: Ints, starts: Words, entries: Ints
+) -> None:
     """Count each bucket's sites; or, given room for the entries, fill the buckets from their ends."""
     for layer in range(layers.size - 1):
         size = tables[layer + 1] - tables[layer] - _PADDING
         for site in range(layers[layer + 1] - 1, layers[layer] - 1, -1):
             if not weights[site]:
                 continue
-            bucket = (cells[site] + 1) & (size - 1)
+            bucket = ((cells[site] >> shift) + 1) & (size - 1)
             while bucket < size + 2:
                 at = tables[layer] + bucket
                 if entries.size:
@@ -92,9 +93,10 @@ def _visit_buckets(cells: Codes, weights: Codes, layers: Ints, tables: Ints, sta
 @lean
 def row_of(grid: Grid, layer: int, cell: int, row: int) -> tuple[int, int]:
     """The span of `entries` for one of the rows of three cells round a cell."""
-    table = grid.tables[layer]
-    left = table + ((cell + grid.rows[row]) & (grid.tables[layer + 1] - table - _PADDING - 1))
-    return np.int64(grid.starts[left]), np.int64(grid.starts[left + 3])  # type: ignore[return-value]
+    table, middle = grid.tables[layer], cell + grid.rows[row]
+    first, last = middle - 1 >> grid.shift, middle + 1 >> grid.shift
+    left = table + ((first + 1) & (grid.tables[layer + 1] - table - _PADDING - 1))
+    return np.int64(grid.starts[left]), np.int64(grid.starts[left + last - first + 1])  # type: ignore[return-value]
 
 
 @lean

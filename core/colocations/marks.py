@@ -11,9 +11,8 @@ import numpy as np
 
 from trodden.core.arrays import Codes, Ints, Mask
 from trodden.core.colocations.bits import WORD, Words, lowest, ones, word_at
-from trodden.core.colocations.lean import lean
 from trodden.core.colocations.sites import Census
-from trodden.core.jit import StopFlag, kernel, stopped
+from trodden.core.jit import StopFlag, kernel, lean, stopped
 
 _STRIPE_SLOTS = 2**15
 

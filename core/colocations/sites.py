@@ -72,6 +72,7 @@ class Sites:
         source[slots] = order
         self.places: Floats = merged.places.take(source, axis=0)
         self.cells: Codes = cells[source]
+        self.bucket_shift = _bucket_shift(self.cells)
         self.tags: Ints = merged.tags[source]
         self.weights = np.zeros(source.size, np.int32)
         self.weights[slots] = merged.weights[order]
@@ -124,6 +125,14 @@ def _order(features: Ints, cells: Codes) -> Ints:
     keys.sort()
     keys &= 2**row_bits - 1
     return keys
+
+
+def _bucket_shift(cells: Codes) -> int:
+    """Sparse sites get buckets of many cells, so that a grid wraps less often, as long as few buckets get crowded."""
+    step = cells.size // 1000 + 1
+    differences = cells[:-3:step] ^ cells[3::step]
+    crowded = [np.mean(differences >> shift == 0) for shift in range(7)]
+    return int(np.searchsorted(crowded, crowded[0] + 0.08)) - 1
 
 
 def whole_words(slots: np.ndarray) -> Ints:

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trodden.core.arrays import Columns, Floats, Ints
-from trodden.core.colocations.lean import lean
-from trodden.core.jit import kernel
+from trodden.core.jit import kernel, lean
 from trodden.core.repeats import scrambled
 
 EARTH_RADIUS = 6_371_008.8

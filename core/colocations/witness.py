@@ -7,10 +7,9 @@ import numpy as np
 from trodden.core.arrays import Codes, Ints
 from trodden.core.colocations.bits import WORD, drop, has, lowest, word_at
 from trodden.core.colocations.grid import Grid, entry, near, row_of
-from trodden.core.colocations.lean import lean
 from trodden.core.colocations.marks import Marks, stripe_words, stripes_of
 from trodden.core.colocations.sites import Census
-from trodden.core.jit import StopFlag, kernel, stopped
+from trodden.core.jit import StopFlag, kernel, lean, stopped
 
 
 class _Search(NamedTuple):
