@@ -120,9 +120,9 @@ def scale(given):
 
 
 def slid(events, distance, prevalence, steps=20):
-    """The patterns, and the seconds of a search, of a first refresh, and of later ones with their window's work."""
+    """A fresh run starts from a table in memory. A refresh includes what the window does with the change."""
     events = events.take(np.random.default_rng(0).permutation(len(events))).select([0, 1, 2])
-    events = events.append_column("time", [np.arange(len(events)) * SECOND])
+    events = events.append_column("time", [np.arange(len(events)) * SECOND + 1_700_000_000 * SECOND])
     step = len(events) // (1000 + steps)
     entry, held = kind_named("colocations"), 1000 * step
     kind, query = entry.load(), entry.query.parse({"min_prevalence": prevalence, "top": 100})
@@ -136,18 +136,19 @@ def slid(events, distance, prevalence, steps=20):
     first = call_cost(lambda: refresh(events[:held]), 1).cpu
     batches = (events.slice(held + n * step, step) for n in range(steps))
     later = [call_cost(lambda: refresh(next(batches)), 1).cpu for _ in range(steps)]
-    fresh = call_cost(lambda: results.append(kind.search(window.snapshot(), query, Crew())), 2).cpu
-    assert results[steps].patterns.equals(results[-1].patterns)
+    last, options = events.slice(steps * step, held), {"distance": distance, "min_prevalence": prevalence, "top": 100}
+    fresh = call_cost(lambda: results.append(trodden.mine("colocations", last, **options)), 2).cpu
+    assert results[steps].patterns.to_pylist() == results[-1].patterns
     return results[-1].total, fresh, first, median(later), max(later), fresh / median(later)
 
 
 def slide(given):
     slid(towns(20_000, 12), 30, 0.1)  # loads the kernels
-    real = [("california.csv", 3000, 0.1), ("las_vegas.csv", 500, 0.2), ("helsinki.csv", 120, 0.3)]
+    real = [("california.csv", 4000, 0.1), ("las_vegas.csv", 400, 0.2), ("helsinki.csv", 120, 0.3)]
     cases = [(file, pyarrow.csv.read_csv(given.data / "spatial" / file), *case) for file, *case in real]
     cases += [("1,000,000 in towns", towns(1_020_000), distance, 0.1) for distance in (10, 30)]
     print_table(
-        ["data", "distance", "threshold", "patterns", "search s", "first s", "median s", "slowest s", "x search"],
+        ["data", "distance", "threshold", "patterns", "fresh s", "first s", "median s", "slowest s", "x fresh"],
         ([name, *map(str, case), *slid(events, *case)] for name, events, *case in cases),
     )
 

@@ -5,7 +5,7 @@ from typing import NoReturn
 
 import numpy as np
 
-from trodden.core.arrays import Columns, Floats, Ints
+from trodden.core.arrays import Columns, Floats, Ints, Mask
 from trodden.core.colocations.levels import Level
 from trodden.core.colocations.options import NO_DISTANCE, ColocationQuery
 from trodden.core.colocations.scene import Scene
@@ -23,7 +23,7 @@ _DEGREES = "x and y look like degrees: name them lon and lat, and distance is in
 def refuse_missing_distance(instances: Columns) -> NoReturn:
     places = Space(1.0, None).places(instances)
     tags = tags_of(places)
-    rows = _sample(tags, np.ones(tags.size, np.int32))
+    rows = _sample(tags, np.ones(tags.size, np.bool_))
     gaps = np.sqrt(_nearest_of_other_feature(places, instances["feature"], rows))
     if not (gaps := gaps[np.isfinite(gaps)]).size:
         raise UsageError(NO_DISTANCE)
@@ -51,12 +51,12 @@ def _nearest_of_other_feature(places: Floats, features: np.ndarray, rows: Ints) 
     return nearest
 
 
-def _sample(tags: Ints, weights: np.ndarray) -> Ints:
+def _sample(tags: Ints, filled: Mask) -> Ints:
     """Some rows at distinct places. They are picked by their hashes, so the order of the rows makes no difference."""
-    share = _SAMPLE / max(_SAMPLE, int(np.count_nonzero(weights)))
+    share = _SAMPLE / max(_SAMPLE, np.count_nonzero(filled))
     while True:
         rows = np.flatnonzero(tags <= min(int(share * 2**64), 2**64 - 1) - 2**63)
-        rows = rows[weights[rows] > 0]
+        rows = rows[filled[rows]]
         rows = rows[np.unique(tags[rows], return_index=True)[1]]
         if rows.size * 2 >= _SAMPLE or share >= 1:
             return rows[: _SAMPLE * 2]
@@ -68,7 +68,7 @@ def check_distance(scene: Scene, query: ColocationQuery) -> list[str]:
     sites, notes = scene.sites, []
     if 0 < scene.planar < scene.instances:
         notes.append(f"{scene.planar:,} instances have x, y and the others lat, lon; the two are never neighbours.")
-    sample = sites.places[_sample(sites.tags, sites.weights)]
+    sample = sites.places[_sample(sites.tags, sites.weights > 0)]
     if len(sample) < 2:
         return notes
     distance = sites.space.distance

@@ -9,7 +9,7 @@ import numpy as np
 from trodden.core.arrays import Codes, Floats, Ints, Mask
 from trodden.core.colocations.bits import WORD
 from trodden.core.colocations.changes import Change, reopen
-from trodden.core.colocations.grid import Grid, entry, row_of
+from trodden.core.colocations.grid import Grid, entry, insert_sites, remove_sites, row_of
 from trodden.core.colocations.marks import Marks
 from trodden.core.colocations.sites import Merged, Sites
 from trodden.core.colocations.space import same_place
@@ -38,7 +38,7 @@ class Counters(WitnessTally):
     """Each round of `count` calls, one for each size, follows one `apply`."""
 
     def __init__(self, sites: Sites) -> None:
-        super().__init__(sites)
+        super().__init__(sites, changing=True)
         self._earlier: dict[int, _Kept] = {}
         self._kept: dict[int, _Kept] = {}
         self._change: Change | None = None
@@ -54,7 +54,12 @@ class Counters(WitnessTally):
         slots = sites.firsts[changes.features] + numbers
         slots[is_new] = free
         sites.add(slots, changes)
-        self.grid, self.census = Grid.of(sites), sites.census()
+        gone = sites.weights[slots] == 0
+        if unmoved := sites.firsts is firsts:
+            remove_sites(self.grid, changes.features[gone], slots[gone])
+        if not (unmoved and insert_sites(self.grid, new.features, free)):
+            self.grid = Grid.of(sites, holes=True)
+        self.census = sites.census()
         self._change = Change.of(self.grid, self.census, slots, changes.weights, crew)
         if self._change is None:
             raise TooMuchToKeep

@@ -14,11 +14,13 @@ from trodden.core.jit import kernel, lean
 from trodden.core.runs import starts_of
 
 _BUCKETS_PER_SLOT = 3  # at least
-_PADDING = 3
+_BUCKETS_PER_HOLE = 32
+_PADDING = 2
+_HOLE = -1
 
 
 class Grid(NamedTuple):
-    """Sites by layer and bucket. Each layer's end buckets are repeated at the other end, so rows never wrap."""
+    """Sites by layer and bucket. Each layer's first two buckets are repeated at its end, so that rows never wrap."""
 
     places: Floats
     cells: Codes
@@ -32,78 +34,96 @@ class Grid(NamedTuple):
     starts: Words
     """Where each bucket's sites are in `entries`."""
     entries: Ints
-    """A site's slot, and above it the number of its cell."""
+    """A site's slot in the high half and its cell in the low half; or a hole, which is room for a site to come."""
 
     @staticmethod
-    def of(sites: Sites, *, by_feature: bool = True) -> Grid:
+    def of(sites: Sites, *, by_feature: bool = True, holes: bool = False) -> Grid:
         layers = sites.firsts if by_feature else sites.firsts[[0, -1]]
         shift = max(0, sites.bucket_shift - (0 if by_feature else (sites.totals.size - 1).bit_length()))
         bits = np.minimum(np.frexp(np.diff(layers) * _BUCKETS_PER_SLOT)[1], CELL_BITS - shift)
         tables = starts_of(2**bits + _PADDING)
         starts = np.zeros(tables[-1] + 1, np.uint32)
-        entries = _sort_into_buckets(sites.cells, shift, sites.weights, layers, tables, starts)
-        space = sites.space
-        return Grid(
-            sites.places,
-            sites.cells,
-            sites.lattice.rows,
-            shift,
-            space.reach**2,
-            float(space.within or 0),
-            tables,
-            starts,
-            entries,
-        )
+        if holes:
+            starts[:-1:_BUCKETS_PER_HOLE] = 1
+        reach, within = sites.space.reach, float(sites.space.within or 0)
+        grid = Grid(sites.places, sites.cells, sites.lattice.rows, shift, reach**2, within, tables, starts, tables[:0])
+        _visit_buckets(grid, sites.weights, layers)
+        np.cumsum(starts, out=starts)
+        grid = grid._replace(entries=np.full(starts[-1], _HOLE))
+        if starts[-1]:
+            _visit_buckets(grid, sites.weights, layers)
+        if holes:
+            starts[:-1:_BUCKETS_PER_HOLE] -= 1
+        return grid
 
 
 @kernel
-def _sort_into_buckets(cells: Codes, shift: int, weights: Codes, layers: Ints, tables: Ints, starts: Words) -> Ints:
-    _visit_buckets(cells, shift, weights, layers, tables, starts, layers[:0])
-    total = 0
-    for bucket in range(starts.size):
-        total += starts[bucket]
-        starts[bucket] = total
-    entries = np.empty(total, np.int64)
-    if total:
-        _visit_buckets(cells, shift, weights, layers, tables, starts, entries)
-    return entries
+def _visit_buckets(grid: Grid, weights: Codes, layers: Ints) -> None:
+    """Count each bucket's sites; or, given room for the entries, fill the buckets from their ends."""
+    for layer in range(layers.size - 1):
+        for site in range(layers[layer + 1] - 1, layers[layer] - 1, -1):
+            bucket, end, step = _buckets(grid, layer, grid.cells[site] >> grid.shift)
+            while bucket < end and weights[site]:
+                if grid.entries.size:
+                    grid.starts[bucket] -= 1
+                    grid.entries[grid.starts[bucket]] = site << 32 | grid.cells[site]
+                else:
+                    grid.starts[bucket] += 1
+                bucket += step
 
 
 @lean
-def _visit_buckets(
-    cells: Codes, shift: int, weights: Codes, layers: Ints, tables: Ints, starts: Words, entries: Ints
-) -> None:
-    """Count each bucket's sites; or, given room for the entries, fill the buckets from their ends."""
-    for layer in range(layers.size - 1):
-        size = tables[layer + 1] - tables[layer] - _PADDING
-        for site in range(layers[layer + 1] - 1, layers[layer] - 1, -1):
-            if not weights[site]:
-                continue
-            bucket = ((cells[site] >> shift) + 1) & (size - 1)
-            while bucket < size + 2:
-                at = tables[layer] + bucket
-                if entries.size:
-                    starts[at] -= 1
-                    entries[starts[at]] = np.int64(cells[site]) << 32 | site
-                else:
-                    starts[at] += 1
-                bucket += size
+def _buckets(grid: Grid, layer: int, number: int) -> tuple[int, int, int]:
+    """The range of a bucket and its repeat, if it has one."""
+    table = grid.tables[layer]
+    size = grid.tables[layer + 1] - table - _PADDING
+    return table + (number & size - 1), table + size + _PADDING, size
+
+
+@kernel
+def remove_sites(grid: Grid, layers: Ints, sites: Ints) -> None:
+    for row, site in enumerate(sites):
+        bucket, end, step = _buckets(grid, layers[row], grid.cells[site] >> grid.shift)
+        for copy in range(bucket, end, step):
+            for index in range(grid.starts[copy], grid.starts[copy + 1]):
+                if grid.entries[index] >> 32 == site:
+                    grid.entries[index] = _HOLE
+
+
+@kernel
+def insert_sites(grid: Grid, layers: Ints, sites: Ints) -> bool:
+    """Move entries up to the next hole. False, leaving the grid unfit for use, if a new one is quicker to make."""
+    starts, entries, effort = grid.starts, grid.entries, 0
+    for row, site in enumerate(sites):
+        bucket, end, step = _buckets(grid, layers[row], grid.cells[site] >> grid.shift)
+        for copy in range(bucket, end, step):
+            moved, index = site << 32 | grid.cells[site], np.int64(starts[copy])
+            while moved != _HOLE:
+                if index == entries.size or effort > starts.size:
+                    return False
+                moved, entries[index] = entries[index], moved
+                index, effort = index + 1, effort + 1
+            later = copy + 1
+            while starts[later] < index:
+                starts[later] += 1
+                later, effort = later + 1, effort + 1
+    return True
 
 
 @lean
 def row_of(grid: Grid, layer: int, cell: int, row: int) -> tuple[int, int]:
     """The span of `entries` for one of the rows of three cells round a cell."""
-    table, middle = grid.tables[layer], cell + grid.rows[row]
+    middle = cell + grid.rows[row]
     first, last = middle - 1 >> grid.shift, middle + 1 >> grid.shift
-    left = table + ((first + 1) & (grid.tables[layer + 1] - table - _PADDING - 1))
+    left = _buckets(grid, layer, first)[0]
     return np.int64(grid.starts[left]), np.int64(grid.starts[left + last - first + 1])  # type: ignore[return-value]
 
 
 @lean
 def entry(grid: Grid, index: int, cell: int, row: int) -> int:
-    """The site of an entry in that row's span, or -1 if it is in a far cell that shares the bucket."""
+    """The site of an entry in that row's span, or -1 for a hole or a site in a far cell that shares the bucket."""
     packed: int = grid.entries[np.uint64(index)]
-    return packed & 0xFFFFFFFF if ((packed >> 32) - cell - grid.rows[row] + 1) & CELL_MASK < 3 else -1
+    return packed >> 32 if (packed - cell - grid.rows[row] + 1) & CELL_MASK < 3 else -1
 
 
 @lean

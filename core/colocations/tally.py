@@ -19,11 +19,11 @@ _SITES_WORTH_A_PART = 15_000
 
 
 class WitnessTally:
-    def __init__(self, sites: Sites, pairs: Marks | None = None) -> None:
+    def __init__(self, sites: Sites, pairs: Marks | None = None, *, changing: bool = False) -> None:
         """`pairs` are the settled marks of the pairs that it will be asked for, if they are known."""
         self._pairs = pairs
         self.sites = sites
-        self.grid = Grid.of(sites)
+        self.grid = Grid.of(sites, holes=changing)
         self.census = sites.census()
         self.below = Marks.none(1)
 
