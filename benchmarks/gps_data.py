@@ -35,7 +35,10 @@ def _track(path):
     names = ["lat", "lon", "zero", "feet", "days", "date", "time"]
     types = {"lat": pa.string(), "lon": pa.float64(), "date": pa.string(), "time": pa.string()}
     rows = pyarrow.csv.read_csv(
-        path, pyarrow.csv.ReadOptions(skip_rows=6, column_names=names), None, pyarrow.csv.ConvertOptions(column_types=types)
+        path,
+        pyarrow.csv.ReadOptions(skip_rows=6, column_names=names),
+        None,
+        pyarrow.csv.ConvertOptions(column_types=types),
     )
     time = pc.binary_join_element_wise(rows["date"], "T", rows["time"], "Z", "")
     return pa.table({"device": [path.parts[-3]] * len(rows), "time": time, "lat": rows["lat"], "lon": rows["lon"]})

@@ -19,6 +19,8 @@ class Value(Generic[T]):
     show: Callable[[T], object] = lambda value: value
     form: Literal["single", "flag", "repeated", "geojson"] = "single"
     """A "repeated" value may come as a list. A "geojson" one is given as a path and parsed from the document."""
+    is_secret: bool = False
+    """Then no error quotes it."""
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,8 @@ class Option:
         try:
             return self.value.parse(given)
         except (ValueError, OverflowError) as error:
-            raise UsageError(f"{self.name} {error}, not {given!r:.80}") from None
+            quoted = "" if self.value.is_secret or self.value.form == "geojson" else f", not {given!r:.80}"
+            raise UsageError(f"{self.name} {error}{quoted}") from None
 
 
 @overload

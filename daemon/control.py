@@ -3,7 +3,7 @@
 import json
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 _FILE_NAME = "daemon.json"
@@ -19,7 +19,8 @@ def announced(state: Path, url: str) -> Iterator[str]:
     try:
         yield token
     finally:
-        path.unlink(missing_ok=True)
+        with suppress(OSError):  # the folder may have become read-only
+            path.unlink()
 
 
 def find_daemon(state: Path) -> tuple[str, str]:

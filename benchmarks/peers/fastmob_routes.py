@@ -1,7 +1,7 @@
 """Routes as a user would assemble them today. Runs in the peers' environment.
 
-    fastmob_routes.py POINTS.csv               read, clean and split
-    fastmob_routes.py POINTS.csv TRIPS.spmf    also turn the trips into H3 cells, as input for SPMF
+fastmob_routes.py POINTS.csv               read, clean and split
+fastmob_routes.py POINTS.csv TRIPS.spmf    also turn the trips into H3 cells, as input for SPMF
 """
 
 import sys
@@ -18,7 +18,9 @@ print(trips.max() + 1, "trips")
 if len(sys.argv) > 2:
     from h3.api.basic_int import latlng_to_cell
 
-    cells = [latlng_to_cell(lat, lon, 9) for lat, lon in zip(points["lat"].tolist(), points["lon"].tolist(), strict=True)]
+    cells = [
+        latlng_to_cell(lat, lon, 9) for lat, lon in zip(points["lat"].tolist(), points["lon"].tolist(), strict=True)
+    ]
     visits = pd.DataFrame({"trip": trips.to_numpy(), "cell": pd.factorize(pd.Series(cells))[0] + 1})
     visits = visits[(visits != visits.shift()).any(axis=1)]
     with open(sys.argv[2], "w") as file:  # noqa: PTH123

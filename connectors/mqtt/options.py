@@ -2,7 +2,7 @@
 
 import os
 import ssl
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
@@ -18,7 +18,11 @@ _PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class MqttOptions(Options):
-    url: str = option(TEXT, "mqtt://127.0.0.1:1883", 'The broker: mqtt://, mqtts://, ws://, wss://, or "embedded".')
+    url: str = option(
+        replace(TEXT, is_secret=True),
+        "mqtt://127.0.0.1:1883",
+        'The broker: mqtt://, mqtts://, ws://, wss://, or "embedded".',
+    )
     protocol: str = option(choice("auto", "5", "3.1.1"), "auto", "The MQTT version; auto is 5 if the broker has it.")
     username: str | None = option(TEXT, None, f"Its password is in ${PASSWORD_VARIABLE} or password_file.")
     password_file: str | None = option(TEXT, None, "A file that holds the password.")

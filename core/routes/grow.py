@@ -22,7 +22,7 @@ START, END, SUPPORT, SHORTEST, LONGEST, BEFORE, AFTER = range(7)
 _TRIPS, _TRIPS_END, _NODES, _SEEN = range(4)
 _NODES_FOR_A_THREAD = 50_000
 # Only trips that repeat one loop thousands of times come near this; their work grows with the square.
-_STEPS_FOR_A_NODE, _STEPS_ANYWAY = 2_000, 2_000_000_000
+_STEPS_FOR_A_NODE, _STEPS_ANYWAY = 200, 2_000_000_000
 
 
 class Growth(NamedTuple):
@@ -51,7 +51,7 @@ def _grow_part(tree: Tree, growth: Growth, part: Part) -> tuple[Codes, Codes]:
     room = int(np.count_nonzero((tree.place >= first) & (tree.place < end)))
     families, ends = np.empty((2 * room, 7), np.int32), np.empty(room, np.int32)
     scratch, tally = np.empty((4, tree.place.size), np.int32), np.zeros((4, tree.support.size), np.int32)
-    budget = _STEPS_ANYWAY // part.of + _STEPS_FOR_A_NODE * min(room, _STEPS_ANYWAY // _STEPS_FOR_A_NODE)
+    budget = max(_STEPS_ANYWAY, _STEPS_FOR_A_NODE * room)
     count = _grow(tree, growth, int(first), int(end), families, ends, scratch, tally, budget, part.stop)
     if count < 0:
         raise UsageError("the trips repeat the same places too often to follow; set max_length, or a shorter trip_gap")

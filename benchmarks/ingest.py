@@ -1,0 +1,82 @@
+"""Taking in points over MQTT and HTTP, beside a plain aiomqtt loop. Each consumer drains a backlog at the broker."""
+
+import signal
+import subprocess
+import sys
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from benchmarks.live import cost_to, fixes, flood, mosquitto, publish_packets, running, wait_for
+from benchmarks.measure import arguments, print_table
+from tests.daemon.fleet import FLEET, fleet_on
+
+
+def messages(points, each):
+    waiting = defaultdict(list)
+    for device, fix in fixes(points, devices=1000 if each == 1 else 100):
+        waiting[device].append(fix)
+        if len(waiting[device]) == each:
+            yield b"gps/" + device, b"[%b]" % b",".join(waiting.pop(device)) if each > 1 else waiting.pop(device)[0]
+
+
+def drain(process, broker, packets, finish):
+    process.send_signal(signal.SIGSTOP)
+    flood(broker.port, packets)
+    return cost_to(process, lambda: (process.send_signal(signal.SIGCONT), finish()))
+
+
+def plain_loop(scratch, points):
+    with mosquitto(scratch) as broker:
+        command = [sys.executable, Path(__file__).parent / "peers/plain_loop.py", str(broker.port), str(points)]
+        with subprocess.Popen(command, stdout=subprocess.PIPE) as loop:
+            loop.stdout.readline()
+            cost = drain(loop, broker, publish_packets(messages(points, 1)), loop.stdout.readline)
+            loop.kill()
+    return cost
+
+
+def taken_in(daemon, points):
+    wait_for(lambda: daemon.metric("trodden_events_accepted_total") >= points)
+    assert daemon.status()["events"] == points
+
+
+def over_mqtt(scratch, points, each, protocol):
+    options = f'keepalive = 600\nprotocol = "{protocol}"'
+    with mosquitto(scratch) as broker, running(scratch, fleet_on(broker.url, options)) as daemon:
+        return drain(daemon.process, broker, publish_packets(messages(points, each)), lambda: taken_in(daemon, points))
+
+
+def over_http(scratch, points, each):
+    records = [b'{"device":"%b",%b' % (device, fix[1:]) for device, fix in fixes(points)]
+    bodies = [b"\n".join(records[start : start + each]) for start in range(0, points, each)]
+    with running(scratch, FLEET) as daemon, ThreadPoolExecutor(8) as clients:
+
+        def post_all():
+            list(clients.map(lambda body: daemon.http.post("/v1/streams/fleet/events", content=body), bodies))
+            taken_in(daemon, points)
+
+        return cost_to(daemon.process, post_all)
+
+
+def rows(scratch):
+    runs = {
+        "plain aiomqtt loop, 1 point a message": (200_000, plain_loop),
+        "MQTT 5, 1 point a message": (200_000, over_mqtt, 1, "5"),
+        "MQTT 3.1.1, 1 point a message": (200_000, over_mqtt, 1, "3.1.1"),
+        "MQTT 5, 1,000 points a message": (3_000_000, over_mqtt, 1000, "5"),
+        "HTTP, 1 point a request, 8 clients": (5000, over_http, 1),
+        "HTTP, 1,000 points a request, 8 clients": (2_000_000, over_http, 1000),
+    }
+    plain = None
+    for name, (points, run, *options) in runs.items():
+        cost = run(scratch, points, *options)
+        micros, rate = cost.cpu / points * 1e6, points / cost.wall
+        plain = plain or (micros, rate)
+        yield name, micros, rate, plain[0] / micros, rate / plain[1]
+
+
+if __name__ == "__main__":
+    scratch = arguments(__doc__).parse_args().scratch
+    scratch.mkdir(exist_ok=True)
+    print_table(["consumer", "CPU µs a point", "points a second", "CPU ratio", "rate ratio"], rows(scratch))

@@ -1,0 +1,46 @@
+import asyncio
+import inspect
+from pathlib import Path
+
+import aiomqtt
+import paho.mqtt.client as paho
+
+from trodden.connectors.mqtt import client
+from trodden.connectors.mqtt.options import MqttOptions
+from trodden.connectors.mqtt.publishing import publisher
+
+
+async def test_the_private_attributes_that_the_adapter_uses_are_there():
+    plain = aiomqtt.Client("127.0.0.1")
+    assert isinstance(plain._client, paho.Client)
+    assert all(isinstance(getattr(plain, name), asyncio.Future) for name in ("_connected", "_disconnected"))
+    for name in "connect", "disconnect", "message", "publish", "socket_open", "socket_register_write":
+        assert getattr(plain._client, f"on_{name}") == getattr(plain, f"_on_{name}")
+    assert list(inspect.signature(plain._client._packet_queue).parameters)[:4] == ["command", "packet", "mid", "qos"]
+    assert "self._sock_recv(" in inspect.getsource(paho.Client._packet_read)
+    assert (callable(plain._client._sock_close), paho.MQTTMessage(topic=b"a")._topic) == (True, b"a")
+
+
+async def test_reading_stops_when_the_batch_is_full_and_only_what_is_acknowledged_stays_away(broker, monkeypatch):
+    monkeypatch.setattr(client, "BATCH_MESSAGES", 10)
+    where = MqttOptions.parse({"url": broker, "protocol": "3.1.1"}).broker(Path())
+
+    async def receive(connection, last, acknowledge):
+        numbers = []
+        while last not in numbers:
+            batch = await connection.next_batch()
+            assert len(batch.messages) <= 10
+            numbers += [int(message.payload) for message in batch.messages]
+            if acknowledge:
+                connection.acknowledge(batch)
+        return numbers
+
+    async with publisher(where) as sender:
+        async with client.connect(where, "reader", persistent=True) as connection:
+            assert await connection.subscribe_all(["t"]) == []
+            await sender.send(("t", b"%d" % number) for number in range(50))
+            assert await receive(connection, 49, acknowledge=True) == list(range(50))
+            await sender.send(("t", b"%d" % number) for number in range(50, 75))
+            assert await receive(connection, 74, acknowledge=False) == list(range(50, 75))
+        async with client.connect(where, "reader", persistent=True) as connection:
+            assert await receive(connection, 74, acknowledge=True) == list(range(50, 75))

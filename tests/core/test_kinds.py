@@ -1,0 +1,53 @@
+"""What every kind owes."""
+
+import json
+
+import pytest
+
+from tests.support import assert_stream_equals_batch, options_of, search
+from trodden.core.crew import Crew
+from trodden.core.errors import Stopped
+from trodden.core.kinds import KINDS
+from trodden.core.window import Window
+from trodden.daemon.answer import Answer
+from trodden.daemon.output import formats_of
+
+pytestmark = pytest.mark.parametrize("name", KINDS)
+
+
+def sample(name):
+    events, options = KINDS[name].load().sample()
+    return events.to_pylist(), options
+
+
+@pytest.mark.parametrize("empty", [True, False])
+def test_every_format_renders(name, empty):
+    events, options = sample(name)
+    kind, settings, query = options_of(name, options)
+    window = Window(kind, settings)
+    window.add(kind.sample()[0].slice(0, 0 if empty else len(events)))
+    answer = Answer.of(name, query, window.snapshot(), kind.search(window.snapshot(), query, Crew()))
+    texts = {format: b"".join(answer.render(format)) for format in formats_of(KINDS[name])}
+    assert (answer.total == 0) == empty
+    assert answer["notes"] or not empty
+    assert json.loads(texts["json"]) == answer.to_dict()
+    assert list(map(json.loads, texts["jsonl"].splitlines())) == answer.patterns
+    assert texts["csv"].count(b"\n") == len(answer) + 1
+
+
+def test_threads_and_disorder_change_nothing(name):
+    events, options = sample(name)
+    assert (
+        search(name, events[::-1], threads=3, **options).patterns.to_pylist()
+        == search(name, events, **options).patterns.to_pylist()
+    )
+    assert_stream_equals_batch(name, events, seed=1, **options)
+
+
+def test_a_stopped_search_gives_no_answer(name):
+    kind, settings, query = options_of(name, sample(name)[1])
+    window, crew = Window(kind, settings), Crew()
+    window.add(kind.sample()[0])
+    crew.stop()
+    with pytest.raises(Stopped):
+        kind.search(window.snapshot(), query, crew)

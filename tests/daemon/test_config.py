@@ -1,0 +1,75 @@
+import tomllib
+
+import pytest
+
+from tests.daemon.fleet import FLEET
+from trodden.core.errors import UsageError
+from trodden.daemon.config import ConfigError, load_config, parse_config
+
+MQTT = '[mqtt]\nurl = "mqtt://127.0.0.1"\n'
+REPORT = "[streams.fleet.reports.now]\n"
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        ("", "streams: there is none"),
+        ("[stream.fleet]", "stream: unknown key; did you mean streams?"),
+        ('listen = "x"\n' + FLEET, "listen: listen belongs under [service]"),
+        ('[streams]\nkind = "routes"', "streams.kind: belongs in a table with a name"),
+        ('[streams."a/b"]', "streams.a/b: a name has"),
+        ("[streams.fleet]", "streams.fleet: needs a kind"),
+        (FLEET.replace("routes", "route"), "did you mean routes?"),
+        (FLEET + "min_suport = 2", "streams.fleet.min_suport: unknown option 'min_suport'; did you mean min_support?"),
+        (FLEET + 'window = "a month"', "streams.fleet.window: window must be a duration"),
+        (FLEET + 'every = "1s"', "every belongs under [streams.NAME.reports.NAME]"),
+        (FLEET + "distance = 5", "distance is an option of colocations"),
+        (FLEET + 'zones = "none.geojson"', "zones: cannot read none.geojson"),
+        (FLEET + 'topics = ["a"]', "streams.fleet.topics: needs an [mqtt] section"),
+        (FLEET + 'preset = "owntrack"', "did you mean owntracks?"),
+        (FLEET + '[streams.fleet.fields]\nlatt = "a"', "did you mean lat?"),
+        (MQTT + FLEET + 'topics = ["a/#/b"]', "# only as the last"),
+        (FLEET + REPORT + "resolution = 8", "streams.fleet.reports.now.resolution: resolution is a setting"),
+        (FLEET + "min_devices = 3\n" + REPORT + "min_devices = 2", "cannot go below"),
+        (FLEET + REPORT + 'send_to = "a.json"', "send_to takes mqtt:TOPIC"),
+        (FLEET + REPORT + 'send_to = "file:a.xml"', "names no format"),
+        (MQTT + FLEET + REPORT + 'send_to = "mqtt:a/#"', "with + or #"),
+        (FLEET + 'files = "*.csv"\n' + REPORT + 'send_to = "file:a.csv"', "follows as its input"),
+        (FLEET + REPORT + 'send_to = ["file:a.csv", "file:a.csv"]', "would overwrite each other"),
+        (FLEET.replace("routes", "colocations"), "distance"),
+        ("[service]\nlisten = 8080\n" + FLEET, "must be HOST:PORT"),
+        ('[service]\nlisten = "0.0.0.0:8080"\n' + FLEET, "needs a token"),
+        ('[service]\nread_token_file = "config.toml"\n' + FLEET, "a token must have"),
+        ('[mqtt]\nurl = "http://me:secret@host"\n' + FLEET, "mqtt: url must be like"),
+        ('[mqtt]\nurl = "mqtt://me:sec/ret@host"\n' + FLEET, "mqtt: url must be like"),
+        ('[mqtt]\nurl = ["mqtt://me:secret@host"]\n' + FLEET, "mqtt.url: url must be text"),
+        (MQTT + 'password = "secret"\n' + FLEET, "did you mean password_file?"),
+        (MQTT + 'ca_file = "ca.pem"\n' + FLEET, "need a url that starts with mqtts://"),
+    ],
+)
+def test_each_fault_is_named_with_its_key(text, fault, tmp_path):
+    (tmp_path / "config.toml").write_text(text)
+    with pytest.raises(ConfigError) as raised:
+        load_config(tmp_path / "config.toml")
+    assert any(fault in found for found in raised.value.faults), raised.value.faults
+    assert "secret" not in str(raised.value.faults)
+
+
+def test_one_run_names_every_fault(tmp_path):
+    with pytest.raises(ConfigError, match="and 2 more"):
+        parse_config(tomllib.loads(f"{FLEET}top = -1\nfill = 'far'\n{REPORT}every = 0"), tmp_path)
+
+
+def test_a_report_inherits_the_streams_defaults_and_may_replace_its_start(tmp_path):
+    text = f'{FLEET}min_support = 7\nsince = 2024-01-01\ninput_timezone = "Asia/Tokyo"\n{REPORT}last = "1h"'
+    shown = parse_config(tomllib.loads(text), tmp_path).streams["fleet"].reports["now"].query.shown()
+    assert {"min_support": 7, "last": 3600, "timezone": "Asia/Tokyo", "top": 100}.items() <= shown.items()
+    assert "since" not in shown
+
+
+def test_a_config_saved_by_windows_is_read_or_refused_with_the_cause(tmp_path):
+    (path := tmp_path / "config.toml").write_text(FLEET, "utf-8-sig", newline="\r\n")
+    assert list(load_config(path).streams) == ["fleet"]
+    path.write_text(FLEET, "utf-16")
+    with pytest.raises(UsageError, match="not UTF-8"):
+        load_config(path)
