@@ -16,7 +16,17 @@ from trodden.core.times import SECOND
 from trodden.core.window import Window
 
 # Counts at which a fresh search of the window takes over half a second.
-THRESHOLDS = {"bms1": 28, "bms2": 11, "kosarak": 58, "msnbc": 170, "fifa": 1900, "sign": 36, "leviathan": 33, "bible": 170, "retail": 240}
+THRESHOLDS = {
+    "bms1": 28,
+    "bms2": 11,
+    "kosarak": 58,
+    "msnbc": 170,
+    "fifa": 1900,
+    "sign": 36,
+    "leviathan": 33,
+    "bible": 170,
+    "retail": 240,
+}
 WINDOW_SHARE = 0.8
 APART = 10_000 * SECOND
 
@@ -43,7 +53,14 @@ class Slide:
         start, end = self.starts[self.sent], self.starts[self.sent + sessions]
         self.sent += sessions
         batch = self.events[start:end]
-        self.window.add(pa.table({name: c.cast(pa.string()) if name != "time" else c for name, c in zip(batch.column_names, batch.columns, strict=True)}))
+        self.window.add(
+            pa.table(
+                {
+                    name: c.cast(pa.string()) if name != "time" else c
+                    for name, c in zip(batch.column_names, batch.columns, strict=True)
+                }
+            )
+        )
         return self.window.snapshot()
 
     def fresh_search(self):
@@ -77,7 +94,16 @@ def rows(folder, given, share):
         slide = Slide(folder / f"{name}.spmf", "sequences", given.shuffle, min_support=THRESHOLDS[name])
         fresh, refresh, dearest, total, ways = measure(slide, share, given.steps)
         ratios.append(fresh / refresh)
-        yield name, THRESHOLDS[name], total, fresh, 1000 * refresh, 1000 * dearest, ratios[-1], ", ".join(f"{n} {way}" for way, n in ways.items())
+        yield (
+            name,
+            THRESHOLDS[name],
+            total,
+            fresh,
+            1000 * refresh,
+            1000 * dearest,
+            ratios[-1],
+            ", ".join(f"{n} {way}" for way, n in ways.items()),
+        )
     yield "geometric mean", "", "", "", "", "", geometric_mean(ratios), ""
 
 

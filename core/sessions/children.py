@@ -1,25 +1,61 @@
 """What the tallies of a pattern's next steps do to its node."""
 
 from trodden.core.jit import helper, inline
+from trodden.core.sessions.corpus import Corpus
 from trodden.core.sessions.goal import Desk, Goal, may_add
-from trodden.core.sessions.scanners.board import KEPT, SUPPORT_SHIFT, Board
+from trodden.core.sessions.scanners.board import KEPT, SUPPORT_SHIFT, Board, Projection
+from trodden.core.sessions.scanners.narrow import ROW
 from trodden.core.sessions.trie import Nodes, is_wanted, set_child, sort_range
 
 
 @helper
-def apply_change(goal: Goal, nodes: Nodes, index: int, board: Board, touched: int) -> None:
+def apply_change(
+    corpus: Corpus, goal: Goal, nodes: Nodes, index: int, board: Board, desk: Desk, rows: Projection, touched: int
+) -> None:
     """Add the tallies to a node's children, and raise its bound by the most that any other step gained."""
     node, gain = nodes[index], 0
     for at in range(node["first"], node["first"] + node["children"]):
         step = nodes[at]["step"]
         if board.tallies[step]:
-            nodes[at]["support"] += board.tallies[step] >> SUPPORT_SHIFT
             board.roles[step] = KEPT
+            if not goal.only_bounds:
+                add_support(goal, nodes, at, desk, board.tallies[step] >> SUPPORT_SHIFT)
     for at in range(touched):
         step = board.touched[at]
         if not board.roles[step] and may_add(goal, nodes, index, step & 1):
             gain = max(gain, board.tallies[step] >> SUPPORT_SHIFT)
-    node["bound"] = min(node["bound"] + gain, node["support"])
+    if goal.only_bounds:
+        for row in range(rows.first, rows.end, ROW):
+            gain -= board.arena[row + 2] >= corpus.leaving
+    raise_bound(goal, nodes, index, desk, gain)
+
+
+@inline
+def add_support(goal: Goal, nodes: Nodes, index: int, desk: Desk, amount: int) -> None:
+    node = nodes[index]
+    before = node["support"]
+    node["support"] = before + amount
+    if is_wanted(nodes, index, goal.shape):
+        desk.histogram[before] -= 1
+        desk.histogram[before + amount] += 1
+    if before < goal.least <= min(node["support"], node["bound"]):
+        _doubt(desk, index)
+
+
+@inline
+def raise_bound(goal: Goal, nodes: Nodes, index: int, desk: Desk, amount: int) -> None:
+    node = nodes[index]
+    before = node["bound"]
+    node["bound"] = before + amount
+    if before < goal.least <= min(node["support"], node["bound"]):
+        _doubt(desk, index)
+
+
+@inline
+def _doubt(desk: Desk, index: int) -> None:
+    progress = desk.progress[0]
+    desk.doubts[progress["doubts"]] = index
+    progress["doubts"] += 1
 
 
 @helper

@@ -4,8 +4,6 @@ Place 2i is the gap before the pattern's element i, and place 2i + 1 is that ele
 item lies between the earliest match of what comes before it and the latest match of what comes after.
 """
 
-
-
 from trodden.core.arrays import Codes
 from trodden.core.jit import helper, inline
 from trodden.core.sessions.containment import (

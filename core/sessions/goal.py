@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from trodden.core.arrays import Ints
+from trodden.core.arrays import Codes, Ints
 from trodden.core.jit import inline
 from trodden.core.sessions.containment import Notes
 from trodden.core.sessions.trie import STARTS, Nodes, Shape
@@ -33,6 +33,7 @@ PROGRESS = np.dtype(
         ("wanted", np.int64),
         ("floor", np.int64),  # the support that the top patterns have at least
         ("above_floor", np.int64),
+        ("doubts", np.int64),
         ("effort", np.int64),  # about a nanosecond each
     ]
 )
@@ -53,6 +54,9 @@ class Goal(NamedTuple):
     marks_covered: bool = False
     updates: bool = False
     """Whether the corpus is a change, to be added to the nodes that exist."""
+    only_bounds: bool = False
+    """Whether the change is also to be walked through the trie. This run then only takes back what the walk will add
+    to bounds in excess, where that is much."""
 
 
 class Desk(NamedTuple):
@@ -61,6 +65,8 @@ class Desk(NamedTuple):
     histogram: Ints
     """The number of wanted patterns by support."""
     notes: Notes
+    doubts: Codes
+    """The nodes whose support and bound have both reached the threshold in this change."""
 
 
 @inline

@@ -34,7 +34,9 @@ class Grower:
         self.alphabet = alphabet
         self.board = Board.blank(alphabet, 2**20)
         histogram = np.zeros(highest_support + 1, np.int64)
-        self.desk = Desk(np.empty(2**12, TASK), np.zeros(1, PROGRESS), histogram, Notes.blank(alphabet))
+        self.desk = Desk(
+            np.empty(2**12, TASK), np.zeros(1, PROGRESS), histogram, Notes.blank(alphabet), np.empty(0, np.int32)
+        )
         self.progress = self.desk.progress[0]
         nodes = sprout(1) if nodes is None else nodes
         self.progress["nodes"] = nodes.size
@@ -53,7 +55,11 @@ class Grower:
         self.progress["tasks"] = tasks.size
         self.tasks[:] = tasks
 
-    def widen(self, alphabet: int) -> None:
+    def expect_change(self, alphabet: int, highest_support: int) -> None:
+        histogram, self.progress["doubts"] = self.desk.histogram, 0
+        if highest_support >= histogram.size:
+            histogram = np.pad(histogram, (0, highest_support + highest_support // 4 + 1 - histogram.size))
+        self.desk = self.desk._replace(histogram=histogram, doubts=_with_room(self.desk.doubts, 0, 2 * self.nodes.size))
         if alphabet > self.alphabet:
             self.alphabet = alphabet + alphabet // 4
             self.board = Board.blank(self.alphabet, self.board.arena.size)

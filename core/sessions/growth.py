@@ -5,7 +5,7 @@ from typing import NamedTuple
 from trodden.core.jit import StopFlag, inline, kernel, lean, stopped
 from trodden.core.sessions.children import adopt, apply_change
 from trodden.core.sessions.closure import SHORT_OF_ROOM, free_insertions
-from trodden.core.sessions.corpus import ADJACENT, NARROW, WIDE, Corpus, widened
+from trodden.core.sessions.corpus import ADJACENT, WIDE, Corpus, unsigned, widened
 from trodden.core.sessions.goal import FORGET, Desk, Goal, may_lack_children
 from trodden.core.sessions.options import LONGEST
 from trodden.core.sessions.scanners.board import (
@@ -21,12 +21,12 @@ from trodden.core.sessions.scanners.board import (
 )
 from trodden.core.sessions.scanners.choice import row_cells, scan
 from trodden.core.sessions.scanners.packed import (
-    PACKED_ROW,
+    count_packed,
     most_candidates,
     most_cells,
     pack,
     packed_size,
-    scan_packed,
+    refine,
     was_packed_here,
 )
 from trodden.core.sessions.trie import COVERED, PRUNED, UNBOUNDED, Nodes, spell
@@ -34,6 +34,7 @@ from trodden.core.sessions.trie import COVERED, PRUNED, UNBOUNDED, Nodes, spell
 # How a task ends, and why `grow` returns.
 DONE, NEEDS_ROOM, TOO_LONG = range(3)
 _TASK_EFFORT = 100
+_FEW_SESSIONS = 8
 
 
 class _Visit(NamedTuple):
@@ -96,39 +97,42 @@ def _judge(corpus: Corpus, goal: Goal, nodes: Nodes, board: Board, desk: Desk, v
 @inline
 def _expand(corpus: Corpus, goal: Goal, nodes: Nodes, board: Board, desk: Desk, visit: _Visit, stop: StopFlag) -> int:
     """Tally the steps that follow a pattern, enter them in the trie, and set tasks for its children."""
-    node, rows, top, dropped = nodes[visit.node], visit.rows, visit.top, visit.dropped
+    node, rows, dropped = nodes[visit.node], visit.rows, visit.dropped
     if node["size"] > LONGEST or _is_repetitive(corpus, node["size"], rows):
         return TOO_LONG
     is_passing = goal.updates or nodes[visit.toward]["size"] > node["size"]
     if rows.form == PACKED:
         if not _has_room(nodes, board, desk, visit, most_candidates(board.arena, rows), most_cells(board.arena, rows)):
             return NEEDS_ROOM
-        touched, scanned, top = scan_packed(corpus, board, rows, goal.tracked, top)
+        touched, scanned = count_packed(corpus, board, rows, goal.tracked, visit.top)
         dropped = goal.tracked - 1
     else:
         touched, scanned = scan(corpus, board, rows, widened(0), stop)
-        may_pack = not is_passing and (corpus.scanner == NARROW or (corpus.scanner == WIDE and corpus.ranks.size > 0))
-        table = packed_size(board, rows, touched, scanned, goal.tracked) if may_pack and visit.node else 0
-        has_room = _has_room(
-            nodes, board, desk, visit, touched, table or _delivery_size(corpus, board, touched, scanned)
-        )
+        table = 0 if is_passing or not visit.node else packed_size(corpus, board, rows, touched, scanned, goal.tracked)
+        cells = table or _delivery_size(corpus, board, touched, scanned)
+        has_room = _has_room(nodes, board, desk, visit, touched, cells)
         if has_room and table:
-            first, end = pack(corpus, board, rows, touched, scanned, goal.tracked, top)
+            first, end = pack(corpus, board, rows, touched, scanned, goal.tracked, visit.top)
             _push(desk, visit, visit.node, first, end, PACKED, end, dropped)
         if table or not has_room:
             wipe(board, touched)
             return DONE if has_room else NEEDS_ROOM
-    desk.progress[0]["effort"] += scanned + 4 * touched + _TASK_EFFORT
+    desk.progress[0]["effort"] += scanned * (1 if rows.form == PACKED else 4) + _TASK_EFFORT
     if goal.updates:
-        apply_change(goal, nodes, visit.node, board, touched)
+        apply_change(corpus, goal, nodes, visit.node, board, desk, rows, touched)
     if is_passing:
         for at in range(touched):
             board.roles[board.touched[at]] = KEPT
     else:
         adopt(goal, nodes, visit.node, board, desk, touched, dropped)
-    _descend(
-        corpus, goal, nodes, board, desk, visit, top, node["bound"] * (corpus.scanner <= WIDE and not is_passing), stop
-    )
+    if node["children"] and node["support"] < desk.progress[0]["floor"]:
+        _push(desk, visit, visit.node, FORGET, 0, 0, 0, 0)
+    if rows.form == PACKED:
+        _descend_packed(goal, nodes, board, desk, visit)
+    else:
+        _descend(
+            corpus, goal, nodes, board, desk, visit, node["bound"] * (corpus.scanner <= WIDE and not is_passing), stop
+        )
     wipe(board, touched)
     return DONE
 
@@ -168,9 +172,9 @@ def _push(desk: Desk, visit: _Visit, node: int, first: int, end: int, form: int,
 
 
 @inline
-def _needs_visit(goal: Goal, nodes: Nodes, child: int, toward: int) -> bool:
+def _needs_visit(goal: Goal, nodes: Nodes, child: int, rows: int, toward: int) -> bool:
     if goal.updates:
-        return bool(nodes[child]["bound"] != UNBOUNDED)
+        return bool(nodes[child]["bound"] != UNBOUNDED and (not goal.only_bounds or rows > _FEW_SESSIONS))
     if nodes[toward]["size"] < nodes[child]["size"]:
         return may_lack_children(goal, nodes, child)
     while nodes[toward]["size"] > nodes[child]["size"]:
@@ -180,33 +184,17 @@ def _needs_visit(goal: Goal, nodes: Nodes, child: int, toward: int) -> bool:
 
 @inline
 def _descend(
-    corpus: Corpus,
-    goal: Goal,
-    nodes: Nodes,
-    board: Board,
-    desk: Desk,
-    visit: _Visit,
-    top: int,
-    dropped: int,
-    stop: StopFlag,
+    corpus: Corpus, goal: Goal, nodes: Nodes, board: Board, desk: Desk, visit: _Visit, dropped: int, stop: StopFlag
 ) -> None:
     """Make a task of each child that needs a visit, and deliver its rows."""
-    node, progress, rows = nodes[visit.node], desk.progress[0], visit.rows
-    if node["children"] and node["support"] < progress["floor"]:
-        _push(desk, visit, visit.node, FORGET, 0, 0, 0, 0)
-    earliest, end, form = progress["tasks"], top, COPIED if corpus.scanner <= WIDE else IN_CORPUS
+    node, rows, top = nodes[visit.node], visit.rows, visit.top
+    earliest, end, form = desk.progress[0]["tasks"], top, COPIED if corpus.scanner <= WIDE else IN_CORPUS
     # The lists of a path's children fit in the place of its own.
     shift = rows.first - top if corpus.scanner == ADJACENT and visit.node else 0
     for child in range(node["first"] + node["children"] - 1, node["first"] - 1, -1):
         step = nodes[child]["step"]
         count = board.tallies[step] & ROWS_MASK
-        if not count or not _needs_visit(goal, nodes, child, visit.toward):
-            continue
-        if rows.form == PACKED:
-            _push(
-                desk, visit, child, board.cursors[step], board.cursors[step] + count * PACKED_ROW, PACKED, top, dropped
-            )
-        else:
+        if count and _needs_visit(goal, nodes, child, count, visit.toward):
             board.roles[step], board.cursors[step] = KEPT | DELIVERED, end
             end += count * row_cells(corpus.scanner)
             _push(desk, visit, child, board.cursors[step] + shift, end + shift, form, top, dropped)
@@ -215,7 +203,23 @@ def _descend(
     _, copy = scan(corpus, board, rows, end, stop)
     if shift:
         for cell in range(top, end):
-            board.arena[cell + shift] = board.arena[cell]
+            board.arena[unsigned(cell + shift)] = board.arena[unsigned(cell)]
     else:
-        for at in range(earliest, progress["tasks"]):
-            desk.tasks[at]["top"] = end + copy
+        _set_tops(desk, earliest, end + copy)
+
+
+@inline
+def _descend_packed(goal: Goal, nodes: Nodes, board: Board, desk: Desk, visit: _Visit) -> None:
+    node, earliest, end = nodes[visit.node], desk.progress[0]["tasks"], widened(board.arena[visit.top])
+    for child in range(node["first"] + node["children"] - 1, node["first"] - 1, -1):
+        step = widened(nodes[child]["step"])
+        if board.tallies[step] and may_lack_children(goal, nodes, child):
+            first, end = refine(board.arena, visit.rows, step, widened(board.stamps[step]), visit.top, end)
+            _push(desk, visit, child, first, end, PACKED, 0, 0)
+    _set_tops(desk, earliest, end)
+
+
+@inline
+def _set_tops(desk: Desk, earliest: int, top: int) -> None:
+    for at in range(earliest, desk.progress[0]["tasks"]):
+        desk.tasks[at]["top"] = top

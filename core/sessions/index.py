@@ -1,24 +1,37 @@
 """The sessions of a window, with bitmaps that find those that may hold a pattern."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
 from trodden.core.arrays import Codes, Ints
 from trodden.core.jit import StopFlag, inline, kernel, lean, stopped
 from trodden.core.sessions.containment import element_end, find_element, next_element
-from trodden.core.sessions.corpus import ADJACENT, ITEM_SHIFT, TIMED, Corpus, unsigned
+from trodden.core.sessions.corpus import ADJACENT, ITEM_SHIFT, JOINABLE, TIMED, WIDE, Corpus, unsigned
 from trodden.core.sessions.goal import TASK, Records
 from trodden.core.sessions.grower import Grower
 from trodden.core.sessions.options import LONGEST
-from trodden.core.sessions.scanners.board import SCRAP
+from trodden.core.sessions.scanners.board import COPIED, IN_CORPUS, SCRAP
 from trodden.core.sessions.scanners.choice import put_row, row_cells
+from trodden.core.sessions.scanners.narrow import ROW
 from trodden.core.sessions.trie import Nodes, spell
 
 Words = NDArray[np.uint64]
 
 _BITMAPS = 1024
 """Items share bitmaps, so that their number does not matter. One more flags the sessions that are still there."""
+_MOST_REPETITIONS = 15
 _CELLS_AT_ONCE = 2**20
+_SESSION_EFFORT = 20
+
+
+class _Sieve(NamedTuple):
+    bitmaps: Words
+    steps: Codes
+    met: Codes
+    sessions: Words
+    """Those that may hold the pattern in `steps`."""
 
 
 class Index:
@@ -28,6 +41,7 @@ class Index:
         sessions, tokens = origins.size * 3 // 2 + 64, corpus.tokens.size * 3 // 2 + 1024
         self._origins = np.empty(sessions, np.int64)
         self._sessions = 0
+        self._met = np.zeros(_BITMAPS, np.int32)
         self._bitmaps = np.zeros((_BITMAPS + 1, sessions // 64 + 1), np.uint64)
         reach = np.empty((tokens if corpus.scanner == TIMED else 0, corpus.reach.shape[1]), np.int32)
         self.corpus = corpus._replace(
@@ -48,22 +62,23 @@ class Index:
         held.starts[first : last + 1] = batch.starts[batch.leaving :] + (start - skipped)
         self._origins[first:last], self._sessions = origins, last
         self.corpus = held._replace(scanner=max(held.scanner, batch.scanner), ranks=batch.ranks)
-        _set_bits(held.tokens, held.starts, first, last, held.scanner == ADJACENT, self._bitmaps)
+        _set_bits(held.tokens, held.starts, first, last, held.scanner == ADJACENT, self._bitmaps, self._met)
         return True
 
     def strike(self, origins: Ints) -> None:
         sessions = np.flatnonzero(np.isin(self._origins[: self._sessions], origins)).astype(np.uint64)
         np.bitwise_and.at(self._bitmaps[_BITMAPS], sessions >> 6, ~(np.uint64(1) << (sessions & 63)))
 
-    def locate(self, targets: Codes, grower: Grower, stop: StopFlag) -> int:
-        """Set tasks that recount the first of these nodes, in this order. Returns how many."""
+    def locate(self, targets: Codes, enough: Ints, grower: Grower, stop: StopFlag) -> int:
+        """Set tasks that recount the first of these nodes, in this order. Returns how many.
+
+        For each, no more than `enough` sessions are taken.
+        """
         corpus, tasks = self.corpus, np.zeros(targets.size, TASK)
-        most_rows = int(corpus.starts[self._sessions]) if corpus.scanner == ADJACENT else self._sessions
-        grower.reserve(_CELLS_AT_ONCE + 5 * (most_rows + 1))
-        scratch = np.empty(LONGEST + 1, np.int32), np.empty((self._sessions + 63) // 64, np.uint64)
-        count, top, effort = _locate(
-            corpus, self._bitmaps, grower.nodes, targets, grower.board.arena, tasks, *scratch, stop
-        )
+        grower.reserve(_CELLS_AT_ONCE + 2 * int(corpus.starts[self._sessions]) + 5 * (self._sessions + 1))
+        sessions = np.empty((self._sessions + 63) // 64, np.uint64)
+        sieve = _Sieve(self._bitmaps, np.empty(LONGEST + 1, np.int32), self._met, sessions)
+        count, top, effort = _locate(corpus, sieve, grower.nodes, targets, enough, grower.board.arena, tasks, stop)
         tasks["top"] = top
         grower.set_tasks(tasks[:count][::-1])
         grower.progress["effort"] += effort
@@ -71,85 +86,112 @@ class Index:
 
 
 @inline
-def _bitmap_of(item: int, before: int) -> int:
-    """For an item alone, `before` is -1."""
-    return (item + (before + 1) * 389) % _BITMAPS
+def _bitmap_of(item: int, context: int) -> int:
+    """The context is 0 for an item as such. For paths it may be 1 more than the item before, and else a repetition."""
+    return (item + context * 389) % _BITMAPS
+
+
+@inline
+def _repetition(met: Codes, item: int) -> int:
+    """How often an item of this one's bitmap was met before."""
+    met[item % _BITMAPS] += 1
+    return min(int(met[item % _BITMAPS]) - 1, _MOST_REPETITIONS)
 
 
 @kernel
-def _set_bits(tokens: Codes, starts: Ints, first: int, last: int, with_pairs: bool, bitmaps: Words) -> None:
+def _set_bits(tokens: Codes, starts: Ints, first: int, last: int, by_pairs: bool, bitmaps: Words, met: Codes) -> None:
     for session in range(first, last):
         word, bit, before = session >> 6, np.uint64(1) << np.uint64(session & 63), -1
         bitmaps[_BITMAPS, word] |= bit
         for at in range(starts[session], starts[session + 1]):
             item = tokens[at] >> ITEM_SHIFT
-            bitmaps[_bitmap_of(item, -1), word] |= bit
-            if with_pairs:
-                bitmaps[_bitmap_of(item, before), word] |= bit
-                before = item
+            bitmaps[_bitmap_of(item, 0), word] |= bit
+            bitmaps[_bitmap_of(item, before + 1 if by_pairs else _repetition(met, item)), word] |= bit
+            before = item
+        for at in range(starts[session], starts[session + 1]):
+            met[(tokens[at] >> ITEM_SHIFT) % _BITMAPS] = 0
 
 
 @kernel
 def _locate(
     corpus: Corpus,
-    bitmaps: Words,
+    sieve: _Sieve,
     nodes: Nodes,
     targets: Codes,
+    enough: Ints,
     arena: Codes,
     tasks: Records,
-    steps: Codes,
-    candidates: Words,
     stop: StopFlag,
 ) -> tuple[int, int, int]:
     count, top, effort = 0, SCRAP, 0
     while count < targets.size and top < _CELLS_AT_ONCE and not stopped(stop):
         index, task = targets[count], tasks[count]
-        size = spell(nodes, index, steps, 0)
-        _intersect(bitmaps, steps, size, corpus.scanner == ADJACENT, candidates)
-        # The scanner itself follows the steps that take more than a first match.
-        width = nodes[index]["width"]
-        matched = 0 if corpus.scanner == TIMED else size - width * (width > 1)
-        task["toward"], task["first"] = index, top
-        for _ in range(size - matched):
-            index = nodes[index]["parent"]
-        top, scanned = _put_rows(corpus, candidates, steps, size, matched, arena, top)
-        task["node"], task["end"] = index, top
-        count, effort = count + 1, effort + scanned + size * candidates.size // 8
+        size = spell(nodes, index, sieve.steps, 0)
+        _intersect(sieve, size, corpus.scanner == ADJACENT)
+        end, scanned = _put_rows(corpus, sieve, size, enough[count], arena, top)
+        # Under time limits the first match will not do, so the scanner follows the steps from the root.
+        task["node"], task["toward"] = 0 if corpus.scanner == TIMED else index, index
+        task["first"], task["end"], task["form"] = top, end, IN_CORPUS
+        if corpus.scanner == WIDE and nodes[index]["width"] > 1:
+            task["form"], end = (
+                COPIED,
+                _copy_rows(corpus.tokens, sieve.steps, size - nodes[index]["width"], size, arena, top, end),
+            )
+        count, top, effort = count + 1, end, effort + scanned + size * sieve.sessions.size // 4
     return count, top, effort
 
 
 @lean
-def _intersect(bitmaps: Words, steps: Codes, size: int, by_pairs: bool, candidates: Words) -> None:
-    for word in range(candidates.size):
-        candidates[word] = bitmaps[_BITMAPS, word]
+def _intersect(sieve: _Sieve, size: int, by_pairs: bool) -> None:
+    bitmaps, sessions, before = sieve.bitmaps, sieve.sessions, -1
+    for word in range(sessions.size):
+        sessions[word] = bitmaps[_BITMAPS, word]
     for at in range(size):
-        bitmap = _bitmap_of(steps[at] >> 1, steps[at - 1] >> 1 if by_pairs and at else -1)
-        for word in range(candidates.size):
-            candidates[word] &= bitmaps[bitmap, word]
+        item = sieve.steps[at] >> 1
+        bitmap, before = _bitmap_of(item, before + 1 if by_pairs else _repetition(sieve.met, item)), item
+        for word in range(sessions.size):
+            sessions[word] &= bitmaps[bitmap, word]
+    for at in range(size):
+        sieve.met[(sieve.steps[at] >> 1) % _BITMAPS] = 0
 
 
 @lean
-def _put_rows(
-    corpus: Corpus, candidates: Words, steps: Codes, size: int, matched: int, arena: Codes, top: int
-) -> tuple[int, int]:
-    cells, scanned = row_cells(corpus.scanner), 0
-    for word in range(candidates.size):
-        bits = candidates[word]
-        while bits:
+def _put_rows(corpus: Corpus, sieve: _Sieve, size: int, enough: int, arena: Codes, top: int) -> tuple[int, int]:
+    cells, tokens, steps, scanned = row_cells(corpus.scanner), corpus.tokens, sieve.steps, 0
+    for word in range(sieve.sessions.size):
+        bits = sieve.sessions[word]
+        while bits and enough:
             rest = bits & bits - np.uint64(1)
             session, bits = 64 * word + _count_bits((bits ^ rest) - np.uint64(1)), rest
             start, end = corpus.starts[session], corpus.starts[session + 1]
-            scanned += end - start
+            scanned += end - start + _SESSION_EFFORT
             if corpus.scanner == ADJACENT and size:
                 for at in range(start, end - size + 1):
-                    if _is_run_at(corpus.tokens, at, steps, size):
+                    if _is_run_at(tokens, at, steps, size):
                         top = put_row(arena, top, cells, at + size, end, session)
                 continue
             # Under an element window, a session may hold a pattern that it lacks without one.
-            resume = start if corpus.has_window else _match(corpus.tokens, start, end, steps, size, matched)
-            if resume >= 0:
-                top = put_row(arena, top, cells, resume, end, session)
+            after = start if corpus.has_window else _first_match(tokens, start, end, steps, size)
+            if after >= 0:
+                top = put_row(arena, top, cells, start if corpus.scanner == TIMED else after, end, session)
+                enough -= 1
     return top, scanned
+
+
+@lean
+def _copy_rows(tokens: Codes, steps: Codes, first: int, last: int, arena: Codes, rows: int, top: int) -> int:
+    """Copy what the rows point to, with the further matches of `steps[first:last]` flagged. Returns the new top."""
+    for row in range(rows, top, ROW):
+        start, end = arena[row], arena[row + 1]
+        shift = top - start
+        for at in range(start, end):
+            arena[unsigned(at + shift)] = tokens[unsigned(at)]
+        arena[row], arena[row + 1], top = top, end + shift, end + shift
+        match = find_element(tokens, start, end, 1, steps, first, last)
+        while match >= 0:
+            arena[match + shift] |= JOINABLE
+            match = find_element(tokens, match + 1, end, 1, steps, first, last)
+    return top
 
 
 @inline
@@ -170,15 +212,13 @@ def _is_run_at(tokens: Codes, start: int, steps: Codes, size: int) -> bool:
 
 
 @inline
-def _match(tokens: Codes, start: int, end: int, steps: Codes, size: int, matched: int) -> int:
-    """The token after the first match of `steps[:matched]`, or -1 if the session lacks the whole pattern."""
-    first, resume = 0, start
+def _first_match(tokens: Codes, start: int, end: int, steps: Codes, size: int) -> int:
+    """The token after the earliest match of a pattern, or -1."""
+    first, at = 0, start - 1
     while first < size:
         last = next_element(steps, first, size)
         at = find_element(tokens, start, end, 1, steps, first, last)
         if at < 0:
             return -1
-        if last == matched:
-            resume = at + 1 if matched == size else element_end(tokens, at)
         first, start = last, element_end(tokens, at)
-    return resume
+    return at + 1

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from trodden.core.arrays import Codes, Ints, Mask
 from trodden.core.crew import Crew, Part
+from trodden.core.errors import TooManyPatterns
 from trodden.core.sessions.corpus import Corpus, encode
 from trodden.core.sessions.database import Database
 from trodden.core.sessions.goal import Goal
@@ -20,6 +22,8 @@ from trodden.core.sessions.trie import NODE, Nodes
 from trodden.core.vocabulary import Names
 
 _EVENTS_WORTH_A_THREAD = 2000
+QUICKER_UNPRUNED = 2**21
+"""Judging a pattern by its sessions takes longer than finding it, so pruning starts only past this many."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +53,12 @@ def search(database: Database, names: Names, units: int, question: Question, cre
     query, matching = question.query, question.matching
     if not matching.adjacent:
         database, names = frequent_only(database, names, query.support_range(units)[0])
-    goal = question.goal(units, question.shape(names.code_of))._replace(
-        top=0 if question.needs_all else query.top,
-        prunes=question.may_prune,
-        marks_covered=query.select == "closed",
-    )
+    goal = question.goal(units, question.shape(names.code_of))._replace(top=0 if question.needs_all else query.top)
     corpus = encode(database, matching, len(names), np.arange(len(names), dtype=np.int32))
+    if question.may_prune:
+        with suppress(TooManyPatterns):
+            return grown(corpus, names, units, goal, question, min(query.max_patterns, QUICKER_UNPRUNED), crew)
+        goal = goal._replace(prunes=True, marks_covered=query.select == "closed")
     return grown(corpus, names, units, goal, question, query.max_patterns, crew)
 
 

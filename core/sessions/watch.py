@@ -29,6 +29,8 @@ View = tuple[Snapshot[SessionSettings], Q]
 _LARGEST_CHANGE = 0.1
 """The events of the sessions that went and came, as a share of all, past which a search is cheaper."""
 _SMALL_CHANGE = 64
+# The effort that one change may take, and that changes may usually take, as multiples of a build's.
+_BUDGET, _USUAL_BUDGET = 2, 0.6
 _LONGEST_REST = 64
 
 
@@ -40,7 +42,8 @@ class CountingWatch(Watch[SessionSettings, Q]):
         super().__init__(kind, query)
         self._rebuilds = rebuilds
         self._counters: Counters | None = None
-        self._rest = self._next_rest = 0
+        self._rest = self._last_rest = 0
+        self._usual_effort = 0.0
 
     def update(self, snapshot: Snapshot[SessionSettings], query: Q, crew: Crew, before: View[Q] | None) -> Result:
         counters, self._counters = self._counters if before else None, None
@@ -51,10 +54,14 @@ class CountingWatch(Watch[SessionSettings, Q]):
                 if result := self._by_counters(counters, (snapshot, query), before, crew):
                     return result
             except (NotWorthIt, TooLong, TooManyPatterns):
-                # What failed will likely fail again, so wait longer each time.
-                self._rest = self._next_rest = min(2 * self._next_rest + 1, _LONGEST_REST)
+                self._take_a_rest()
         del counters
         return self.kind.search(snapshot, query, crew)
+
+    def _take_a_rest(self) -> None:
+        """Only search for a while. What failed will likely fail again, so it is longer each time."""
+        self._rest = self._last_rest = min(4 * self._last_rest + 3, _LONGEST_REST)
+        self._usual_effort = 0.0
 
     def _by_counters(
         self, counters: Counters | None, now: View[Q], before: View[Q] | None, crew: Crew
@@ -73,8 +80,10 @@ class CountingWatch(Watch[SessionSettings, Q]):
                 return None
         way: Literal["counted", "rebuilt"]
         if counters and not counters.are_stale(names) and not (self._rebuilds and counters.are_overgrown):
-            counters.update(went, came, names, everything, 1 if self._rebuilds else math.inf, crew)
-            way, self._next_rest = "counted", self._next_rest // 2
+            effort = counters.update(went, came, names, everything, _BUDGET if self._rebuilds else math.inf, crew)
+            way, self._usual_effort = "counted", (3 * self._usual_effort + effort) / 4
+            if self._rebuilds and self._usual_effort > _USUAL_BUDGET:
+                self._take_a_rest()
         else:
             way, counters = "rebuilt", Counters(everything(), names, question, crew)
         result = self.kind.answer(counters.found(), counters.units, question, crew)

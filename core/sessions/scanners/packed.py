@@ -7,7 +7,7 @@ in it. A step is tried only if it was frequent one level up, and is given up onc
 
 from trodden.core.arrays import Codes
 from trodden.core.jit import helper, inline
-from trodden.core.sessions.corpus import OPENS, WIDE, Corpus, opening_step, unsigned
+from trodden.core.sessions.corpus import OPENS, WIDE, Corpus, opening_step, unsigned, widened
 from trodden.core.sessions.scanners.board import IN_CORPUS, ROWS_MASK, SUPPORT_SHIFT, Board, Projection
 from trodden.core.sessions.scanners.narrow import ROW
 from trodden.core.sessions.scanners.wide import ends_pattern
@@ -25,11 +25,14 @@ _HEAD = 4
 
 _LEAST_STEPS = 3
 _SPARSEST = 5
+_FEWEST_AT_ONCE = 16
 
 
 @helper
-def packed_size(board: Board, rows: Projection, touched: int, scanned: int, least: int) -> int:
+def packed_size(corpus: Corpus, board: Board, rows: Projection, touched: int, scanned: int, least: int) -> int:
     """The cells that the steps with this much support would take, or 0 if they are not worth packing."""
+    if corpus.scanner > WIDE or (corpus.scanner == WIDE and not corpus.ranks.size):
+        return 0
     steps = held = 0
     for at in range(touched):
         support = board.tallies[board.touched[at]] & ROWS_MASK
@@ -136,19 +139,11 @@ def most_cells(arena: Codes, rows: Projection) -> int:
 
 
 @helper
-def scan_packed(corpus: Corpus, board: Board, rows: Projection, least: int, top: int) -> tuple[int, int, int]:
-    """Tally the steps with this much support, and write their rows at once, each to its cursor.
-
-    Returns their number, the rows tried, and the new top.
-    """
+def count_packed(corpus: Corpus, board: Board, rows: Projection, least: int, top: int) -> tuple[int, int]:
+    """Tally the steps with this much support, and list them from `top` on. Returns their number and the rows tried."""
     arena = board.arena
-    theirs, sessions, is_base = (
-        arena[rows.first + _CANDIDATES],
-        arena[rows.first + _SESSIONS],
-        was_packed_here(arena, rows),
-    )
-    ours, touched, tried = top, 0, 0
-    top += 2 * most_candidates(arena, rows)
+    theirs, is_base = arena[rows.first + _CANDIDATES], was_packed_here(arena, rows)
+    touched = tried = 0
     for joins in range(1 + (corpus.scanner == WIDE and not is_base)):
         for at in range(theirs + 1, arena[theirs], 2):
             step, column = arena[at], arena[at + 1]
@@ -157,27 +152,45 @@ def scan_packed(corpus: Corpus, board: Board, rows: Projection, least: int, top:
                     continue
             elif step & 1 and not is_base:
                 continue
-            first = _put_head(arena, top, column, rows.first * joins, sessions, ours)
-            end, stopped_at = _refine(arena, rows, first, joins or is_base, least)
+            support, stopped_at = _count(arena, rows, column, joins or is_base, least)
             tried += stopped_at - rows.first
-            support = (end - first) // PACKED_ROW
+            if support >= least and joins:  # the items may go on in later words without ever meeting
+                first, end = refine(
+                    arena, rows, step | 1, widened(column), widened(0), top + 2 * most_candidates(arena, rows)
+                )
+                support = (end - first) // PACKED_ROW
             if support >= least:
                 step |= joins
-                board.touched[touched], board.cursors[step] = step, first
+                board.touched[touched], board.stamps[step] = step, column
                 board.tallies[step] = support << SUPPORT_SHIFT | support
-                touched, top = touched + 1, end
-                arena[ours + 2 * touched - 1], arena[ours + 2 * touched] = step, column
-    arena[ours] = ours + 2 * touched + 1
-    return touched, tried // PACKED_ROW, top
+                touched += 1
+                arena[top + 2 * touched - 1], arena[top + 2 * touched] = step, column
+    arena[top] = top + 2 * touched + 1
+    return touched, tried // PACKED_ROW
 
 
 @inline
-def _refine(arena: Codes, rows: Projection, first: int, same_element: int, least: int) -> tuple[int, int]:
-    """Write from `first` on the rows that go on with the step in that head. Returns where both lists ended."""
-    column, later = arena[first + _COLUMN], same_element - 1
-    row, end = rows.first, first
-    furthest_behind = rows.end - first - PACKED_ROW * least
-    while row < rows.end and row - end <= furthest_behind:
+def _count(arena: Codes, rows: Projection, column: int, same_element: int, least: int) -> tuple[int, int]:
+    """The rows that meet a column, or fewer than `least`; and the row at which that was clear."""
+    later, row, support = same_element - 1, rows.first, (rows.end - rows.first) // PACKED_ROW
+    while row < rows.end and support >= least:
+        # So many rows must miss before there is reason to stop.
+        count = min(support - least + _FEWEST_AT_ONCE, (rows.end - row) // PACKED_ROW)
+        for _ in range(count):
+            matches = arena[unsigned(row + 1)]
+            support -= arena[unsigned(column + arena[unsigned(row)])] & (matches ^ -matches & later) == 0
+            row += PACKED_ROW
+    return support, row
+
+
+@helper
+def refine(arena: Codes, rows: Projection, step: int, column: int, candidates: int, top: int) -> tuple[int, int]:
+    """Write from `top` on the rows that go on with a step, and return where they start and end."""
+    is_base = was_packed_here(arena, rows)
+    joined = rows.first * (step & 1 and not is_base)
+    first = end = _put_head(arena, top, column, joined, arena[rows.first + _SESSIONS], candidates)
+    later = 0 if step & 1 or is_base else -1
+    for row in range(rows.first, rows.end, PACKED_ROW):
         word, matches = arena[unsigned(row)], arena[unsigned(row + 1)]
         matches = arena[unsigned(column + word)] & (matches ^ -matches & later)
         while matches == _MORE:
@@ -186,5 +199,5 @@ def _refine(arena: Codes, rows: Projection, first: int, same_element: int, least
                 matches &= arena[arena[head + _COLUMN] + word]
                 head = arena[head + _JOINED]
         arena[unsigned(end)], arena[unsigned(end + 1)] = word, matches
-        row, end = row + PACKED_ROW, end + PACKED_ROW * (matches != 0)
-    return end, row
+        end += PACKED_ROW * (matches != 0)
+    return first, end

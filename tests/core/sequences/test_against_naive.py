@@ -14,9 +14,12 @@ def check(events, top=0, **options):
     assert_same(search("sequences", events, top=top, **options), expected, top)
 
 
-@pytest.mark.parametrize("select", SELECTS)
+@pytest.mark.parametrize("select", [*SELECTS, "closed, pruned", "maximal, pruned"])
 @pytest.mark.parametrize("ties", [0, 0.3, 0.7])
-def test_without_limits(select, ties):
+def test_without_limits(select, ties, monkeypatch):
+    select, pruned, _ = select.partition(",")
+    if pruned:
+        monkeypatch.setattr("trodden.core.sessions.search.QUICKER_UNPRUNED", 0)
     for seed in range(40):
         events = random_clicks(seed, sessions=2 + seed % 5, longest=9, items="abcde"[: 2 + seed % 4], ties=ties)
         check(events, min_support=2 + seed % 2, select=select)
@@ -57,3 +60,16 @@ def test_sessions_longer_than_a_word_of_bits(ties):
         events = random_clicks(seed, sessions=12, longest=150, items="abcdefghijklmnopqrstuvwxyz", ties=ties)
         packed, timed = (search("sequences", events, min_support=6, max_length=4, **o) for o in ({}, {"max_span": 999}))
         assert packed.patterns.equals(timed.patterns)
+
+
+@pytest.mark.parametrize("select", ["closed", "maximal"])
+@pytest.mark.parametrize("ties", [0, 0.3, 0.6])
+def test_pruning_changes_nothing(select, ties, monkeypatch):
+    samples = [random_clicks(seed, sessions=5, longest=24, items="abcdefghijkl", ties=ties) for seed in range(30)]
+    whole = [search("sequences", events, min_support=2, select=select) for events in samples]
+    monkeypatch.setattr("trodden.core.sessions.search.QUICKER_UNPRUNED", 0)
+    for events, expected in zip(samples, whole, strict=True):
+        assert (
+            search("sequences", events, min_support=2, select=select).patterns.to_pylist()
+            == expected.patterns.to_pylist()
+        )
