@@ -1,32 +1,39 @@
 """From rows of any format to events."""
 
 import dataclasses
-import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import reduce
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trodden.connectors.cells.arrays import DAMAGED, Read, any_of, flags, text_of, whole
+from trodden.connectors.cells.arrays import Read, any_of, flags, whole
 from trodden.connectors.cells.numbers import read_integers, read_numbers, survey
 from trodden.connectors.cells.spelling import Spelling, Undecided
 from trodden.connectors.cells.texts import read_texts
 from trodden.connectors.cells.times import read_times
 from trodden.connectors.decoded import Decoded, Tally, merged
 from trodden.connectors.expressions import Cells, Constant
-from trodden.connectors.limits import MAX_TEXT_BYTES, MAX_WAITING_BATCHES
+from trodden.connectors.limits import MAX_WAITING_BATCHES
 from trodden.connectors.plans import NotData, Plan, Planner
+from trodden.connectors.sieve import (
+    REASONS,
+    SWAPPED,
+    Locate,
+    Sieve,
+    bad_detail,
+    lacking_in,
+    require,
+    screen_detail,
+    seem_swapped,
+)
 from trodden.core.arrays import Ints, Mask
 from trodden.core.errors import UsageError
-from trodden.core.events import Field, Need, concat_events
-
-Locate = Callable[[int], tuple[str, str | bytes]]
-"""Gives a row's source, such as file:line, and its text."""
+from trodden.core.events import Field, concat_events
 
 
 class Part(NamedTuple):
@@ -52,38 +59,6 @@ class Batch:
 def table_part(plan: Plan, table: pa.Table) -> list[Part]:
     cells = Cells(table.num_rows, lambda name: whole(table[name]))
     return [Part(plan, cells, np.arange(table.num_rows))] if table.num_rows else []
-
-
-class _Sieve:
-    """Drops rows, each for the first reason that applies to it."""
-
-    def __init__(self, rows: Ints, locate: Locate, tally: Tally) -> None:
-        self.rows = rows
-        self._locate = locate
-        self._tally = tally
-        self._dropped: Mask | None = None
-
-    def _drop(self, chosen: Mask) -> Ints:
-        if not chosen.any():
-            return self.rows[:0]
-        fresh = chosen if self._dropped is None else chosen & ~self._dropped
-        self._dropped = chosen if self._dropped is None else chosen | self._dropped
-        return np.flatnonzero(fresh)
-
-    def ignore(self, reason: str, chosen: Mask) -> None:
-        self._tally.ignore(reason, self._drop(chosen).size)
-
-    def reject(self, reason: str, chosen: Mask, detail: Callable[[int], str]) -> None:
-        def describe(at: int) -> tuple[str, str, str | bytes]:
-            source, text = self._locate(int(self.rows[at]))
-            return source, detail(at), text
-
-        self._tally.reject_each(reason, self._drop(chosen), describe)
-
-    def sift(self, events: pa.Table) -> tuple[pa.Table, Ints]:
-        if self._dropped is None:
-            return events, self.rows
-        return events.filter(~self._dropped), self.rows[~self._dropped]
 
 
 class Decoder:
@@ -150,22 +125,22 @@ class Decoder:
             events = self._complete(
                 events, np.zeros(rows.size, np.int64) if batch.messages is None else batch.messages[rows]
             )
-        return tally.decoded(self._screened(events, _Sieve(rows, batch.locate, tally)), batch.defaults, notes)
+        return tally.decoded(self._screened(events, Sieve(rows, batch.locate, tally)), batch.defaults, notes)
 
     def _first_look(self, batch: Batch, events: pa.Table) -> list[str]:
         if not self.planner.origin.is_file:
             return []
-        if (swapped := _swapped(events)).sum() > max(2, swapped.size / 2):
-            raise UsageError(f"{_SWAPPED} (a latitude is {events['lat'][swapped.argmax()]}); map each with --field")
+        if (swapped := seem_swapped(events)).sum() > max(2, swapped.size / 2):
+            raise UsageError(f"{SWAPPED} (a latitude is {events['lat'][swapped.argmax()]}); map each with --field")
         sources = (source for part in batch.parts for field, source in part.plan.sources if field.name == "device")
         is_unasked = not self.planner.implied and "device" not in dict(self.planner.settings.fields)
         if is_unasked and any(isinstance(source, Constant) for source in sources):
             return ["A file with no device column is taken as one device; --field device=COLUMN names a column."]
         return []
 
-    def _screened(self, events: pa.Table, sieve: _Sieve) -> pa.Table:
+    def _screened(self, events: pa.Table, sieve: Sieve) -> pa.Table:
         for reason, chosen in self.planner.kind.screen(events, self.planner.settings).items():
-            sieve.reject(reason, chosen, lambda at: _screen_detail(reason, events.slice(at, 1)))  # noqa: B023
+            sieve.reject(reason, chosen, partial(screen_detail, reason, events))
         return sieve.sift(events)[0]
 
     def _convert_all(self, batch: Batch, tally: Tally, now: int) -> list[tuple[pa.Table, Ints]]:
@@ -182,7 +157,7 @@ class Decoder:
         return converted
 
     def _convert(self, part: Part, batch: Batch, tally: Tally, now: int) -> tuple[pa.Table, Ints]:
-        plan, sieve = part.plan, _Sieve(part.rows, batch.locate, tally)
+        plan, sieve = part.plan, Sieve(part.rows, batch.locate, tally)
         for condition in plan.skips:
             sieve.ignore("skipped", condition.holds(part.cells))
         if plan.problem:
@@ -191,34 +166,35 @@ class Decoder:
                 sieve.ignore("retained", batch.retained[part.rows])
             sieve.reject(reason, np.ones(part.rows.size, np.bool_), lambda _: str(plan.problem))
             return pa.table({}), part.rows[:0]
-        columns, items = self._read_fields(part, sieve)
+        columns = self._read_fields(part, sieve)
         if batch.retained is not None:
-            sieve.ignore("retained", batch.retained[part.rows] & _lacking(columns, "time", part.rows.size))
+            sieve.ignore("retained", batch.retained[part.rows] & lacking_in(columns, "time", part.rows.size))
         if self.planner.stamps_time:
             columns["time"] = columns.get("time", pa.nulls(part.rows.size, pa.int64())).fill_null(now)
         # In a file, a row that lacks what the others have is incomplete.
         for need in self.planner.needs(self._found) if self.planner.origin.is_file else plan.needs:
-            _require(need, columns, sieve)
-        if items:
-            return _one_row_an_item(*sieve.sift(pa.table(columns)), *items)
-        return sieve.sift(pa.Table.from_arrays(list(columns.values()), list(columns)))
+            require(need, columns, sieve)
+        events, rows = sieve.sift(pa.Table.from_arrays(list(columns.values()), list(columns)))
+        for name, values in columns.items():
+            if pa.types.is_list(values.type):
+                events, rows = _one_row_an_item(events, rows, name)
+        return events, rows
 
-    def _read_fields(self, part: Part, sieve: _Sieve) -> tuple[dict[str, pa.Array], tuple[str] | None]:
+    def _read_fields(self, part: Part, sieve: Sieve) -> dict[str, pa.Array]:
         given = [(field, source.values(part.cells, field.type)) for field, source in part.plan.sources]
         for field, cells in given:
             if field.type == "number":
                 survey(cells, self.spelling)
-        columns, items = {}, None
+        columns = {}
         for field, cells in given:
-            if field.type == "texts" and (pa.types.is_list(cells.type) or pa.types.is_large_list(cells.type)):
-                (columns[field.name], bad), items = _read_lists(cells), (field.name,)
-            else:
-                columns[field.name], bad = self._read(field, cells)
+            columns[field.name], bad = self._read(field, cells)
             if bad is not None and not field.lenient:
-                sieve.reject(_REASONS[field.type], bad, lambda at: _bad_detail(field, cells[at]))  # noqa: B023
-        return columns, items
+                sieve.reject(REASONS[field.type], bad, partial(bad_detail, field, cells))
+        return columns
 
     def _read(self, field: Field, cells: pa.Array) -> Read:
+        if field.type == "texts" and (pa.types.is_list(cells.type) or pa.types.is_large_list(cells.type)):
+            return _read_lists(cells)
         if field.type == "time":
             return read_times(cells, self.spelling)
         if field.type == "number":
@@ -228,33 +204,6 @@ class Decoder:
 
 class _Unsettled(Exception):
     """`Undecided`, with the source of its row."""
-
-
-_REASONS = {
-    "text": "bad_text",
-    "texts": "bad_text",
-    "time": "bad_time",
-    "number": "bad_number",
-    "integer": "bad_number",
-}
-_SWAPPED = "latitude and longitude seem to be swapped"
-
-
-def _lacking(columns: Mapping[str, pa.Array], name: str, size: int) -> Mask:
-    return flags(columns[name].is_null()) if name in columns else np.ones(size, np.bool_)
-
-
-def _require(need: Need, columns: Mapping[str, pa.Array], sieve: _Sieve) -> None:
-    if any(all(name in columns and not columns[name].null_count for name in group) for group in need):
-        return
-    groups = [group for group in need if all(name in columns for name in group)] or need
-    lacking = {name: _lacking(columns, name, sieve.rows.size) for group in groups for name in group}
-    unmet = reduce(np.logical_and, (reduce(np.logical_or, map(lacking.__getitem__, group)) for group in groups))
-    sieve.reject("missing_field", unmet, lambda at: f"there is no value for {_first_few(lacking, at)}")
-
-
-def _first_few(lacking: Mapping[str, Mask], at: int) -> str:
-    return " or ".join([name for name, empty in lacking.items() if empty[at]][:4])
 
 
 def _read_lists(cells: pa.Array) -> Read:
@@ -277,33 +226,3 @@ def _interleaved(converted: list[tuple[pa.Table, Ints]]) -> tuple[pa.Table, Ints
     rows = np.concatenate([rows for _, rows in converted])
     order = np.argsort(rows, kind="stable")
     return concat_events([events for events, _ in converted]).take(order), rows[order]
-
-
-def _swapped(events: pa.Table) -> Mask:
-    if not {"lat", "lon"} <= set(events.column_names):
-        return np.zeros(1, np.bool_)
-    lat, lon = np.abs(events["lat"].to_numpy()), np.abs(events["lon"].to_numpy())
-    swapped: Mask = (lat > 90) & (lat <= 180) & (lon <= 90)
-    return swapped
-
-
-def _screen_detail(reason: str, event: pa.Table) -> str:
-    numbers = [(name, value) for name, value in event.to_pylist()[0].items() if isinstance(value, float)]
-    shown = ", ".join(f"{name} {value:.10g}" for name, value in numbers[:12])
-    return (_SWAPPED if _swapped(event).any() else reason.replace("_", " ")) + (f" ({shown})" if shown else "")
-
-
-def _bad_detail(field: Field, cell: pa.Scalar) -> str:
-    value = cell.value if pa.types.is_timestamp(cell.type) else cell.as_py()
-    text = text_of(value) or ""
-    if text == DAMAGED:
-        return f"{field.name} is an object, a list or damaged text, where one value belongs"
-    if field.type == "time" and re.match(r"\s*\d\d?:\d\d", text):
-        return f"time {text[:60]!r} has no date; join two columns by mapping time to '{{DATE}} {{TIME}}'"
-    if field.type == "time":
-        return f"time {text[:60]!r} is not one clear time in the years 2 to 9998; time_format can say how it is written"
-    if field.type in ("number", "integer"):
-        return f"{field.name} {text[:60]!r} is not a {'finite' if field.type == 'number' else 'whole'} number"
-    if DAMAGED in text:
-        return f"{field.name} {text[:60]!r} is not UTF-8; set encoding, for instance to cp1252"
-    return f"{field.name} is longer than {MAX_TEXT_BYTES:,} bytes"

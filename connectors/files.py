@@ -23,6 +23,7 @@ from trodden.core.query import Settings
 
 Progress = Callable[[int, int], None]
 _NAMED_FILES = 3
+_UNFINISHED = (".tmp", ".part", ".crdownload", "~")
 
 
 def read_inputs(
@@ -68,7 +69,7 @@ def files_matching(pattern: str) -> list[str]:
     """The files of a glob, and those within the folders that it matches."""
     matches = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
     files = (file for match in matches for file in (_walk(match) if os.path.isdir(match) else [match]))
-    return sorted({file for file in files if os.path.isfile(file)})
+    return sorted({file for file in files if os.path.isfile(file) and not file.endswith(_UNFINISHED)})
 
 
 def _is_hidden(path: str) -> bool:

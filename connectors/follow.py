@@ -136,10 +136,9 @@ class Follower:
                 file.seek(0)
                 source = Source.of(_printable(path), file)
                 for decoded in read_source(source, position.origin, self._kind, self._settings, now):
+                    position = replace(position, has_events=position.has_events or decoded.events.num_rows > 0)
                     yield Followed(decoded, {})
-                yield self._stored(
-                    path, replace(position.advanced(file, stamp.size), is_done=True, has_events=True), Tally().decoded()
-                )
+                yield self._stored(path, replace(position.advanced(file, stamp.size), is_done=True), Tally().decoded())
 
     def _line_reader(self, path: str, file: IO[bytes], position: Position, now: int) -> LineFormat | None:
         """A reader that has seen the file up to the position; none if the file can only be read whole."""

@@ -4,6 +4,7 @@ MIB = 2**20
 
 MAX_MESSAGE_BYTES = 16 * MIB
 MAX_MESSAGE_RECORDS = 500_000
+MAX_MESSAGE_BAD_LINES = 10_000
 MAX_MESSAGE_SHAPES = 10_000
 """How many different sets of keys the objects of one message may have."""
 MAX_WAITING_BATCHES = 64

@@ -16,7 +16,13 @@ from trodden.connectors.files import check_settings
 from trodden.connectors.formats.delimited import Csv
 from trodden.connectors.formats.jsonfiles import query_record
 from trodden.connectors.geojson import Record
-from trodden.connectors.limits import MAX_MESSAGE_BYTES, MAX_MESSAGE_RECORDS, MAX_MESSAGE_SHAPES, size_text
+from trodden.connectors.limits import (
+    MAX_MESSAGE_BAD_LINES,
+    MAX_MESSAGE_BYTES,
+    MAX_MESSAGE_RECORDS,
+    MAX_MESSAGE_SHAPES,
+    size_text,
+)
 from trodden.connectors.plans import Planner
 from trodden.connectors.presets import apply_preset
 from trodden.connectors.records import JSON, BadJson, Shapes, are_plain, parse_json, records_in, shown
@@ -93,7 +99,7 @@ class MessageDecoder:
         return list(chain.from_iterable(found)), np.repeat(np.arange(len(found)), list(map(len, found)))
 
     def _records_of(self, message: Message, value: object, tally: Tally) -> list[Record]:
-        records = records_in(value, self._settings.records, tally, lambda: message.topic)
+        records = records_in(value, self._settings.records, tally, message.topic)
         if len(records) > MAX_MESSAGE_SHAPES and (excess := _excess(records)):
             tally.reject("too_large", message.topic, excess, message.payload)
             return []
@@ -169,24 +175,27 @@ def _starts_as_json(payload: bytes) -> bool:
 
 def _json_values(message: Message, tally: Tally) -> object:
     """One JSON value, or a list of those on its lines."""
+    topic, payload, _ = message
     try:
-        return parse_json(message.payload)
+        return parse_json(payload)
     except BadJson as error:
-        failure = error
-    if message.payload.count(b"\n") > MAX_MESSAGE_RECORDS:
-        tally.reject("too_large", message.topic, f"the message has over {MAX_MESSAGE_RECORDS:,} lines", message.payload)
+        failure = str(error)
+    if payload.count(b"\n") > MAX_MESSAGE_RECORDS:
+        tally.reject("too_large", topic, f"the message has over {MAX_MESSAGE_RECORDS:,} lines", payload)
         return []
     values: list[object] = []
-    bad = []
-    for line in filter(bytes.strip, message.payload.split(b"\n")):
+    bad: list[tuple[str, bytes]] = []
+    for line in filter(bytes.strip, payload.split(b"\n")):
         try:
             value = parse_json(line)
         except BadJson as error:
-            bad.append((error, line))
-            if not values and len(bad) > 1:  # a broken document, whose inner lines are no events
+            bad.append((str(error), line))
+            # The inner lines of a broken document are no events.
+            if len(bad) > (MAX_MESSAGE_BAD_LINES if values else 1):
+                values = []
                 break
         else:
             values += value if isinstance(value, list) else [value]
-    for cause, text in bad if values else [(failure, message.payload)]:
-        tally.reject("bad_json", message.topic, str(cause), text)
+    for cause, text in bad if values else [(failure, payload)]:
+        tally.reject("bad_json", topic, cause, text)
     return values

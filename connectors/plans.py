@@ -13,6 +13,8 @@ from trodden.core.events import Field, Need, Origin
 from trodden.core.kind import Kind
 from trodden.core.query import Settings
 
+UNUSED = "-"
+"""As a field's place: do without the field, whatever columns there are."""
 _DATE_NAMES = ("date", "datum", "day")
 
 
@@ -62,6 +64,8 @@ class Planner:
             self._find_by_name(fields, sources, columns, parser)
             found = {name: source for name, source in sources.items() if source != NOTHING}
             needs = self.needs(found)
+            if "time" not in sources and all(any(self._has(group, found) for group in need) for need in needs):
+                self._refuse_file_order(found, [name for name in columns if name not in parser.used], needs)
             if self._lacks_device(needs, found):
                 found["device"] = Constant(self.constants["@file"])
         except UsageError as error:
@@ -120,13 +124,26 @@ class Planner:
     def _has(self, group: tuple[str, ...], found: Collection[str]) -> bool:
         return all(name in found or (name == "time" and self.stamps_time) for name in group)
 
+    def _refuse_file_order(self, found: Collection[str], unused: list[str], needs: tuple[Need, ...]) -> None:
+        """Where the order of the rows would stand in for the time, a column that may be the time is not passed over."""
+        timed = (("time",),)
+        likely = [name for name in unused if re.search(r"time|stamp|(?<!up)(?<!vali)(?<!candi)date", name.lower())]
+        if not likely or not self.origin.is_file or timed in needs or self.stamps_time:
+            return
+        if timed in self.kind.needs(self.settings, found, Origin(self.origin.name, is_file=False)):
+            choices = " or ".join(self._flag("time", name) for name in likely[:3])
+            raise UsageError(f"say which column is the time with {choices}, or keep the rows' order with time={UNUSED}")
+
     def _lacks_device(self, needs: tuple[Need, ...], found: Collection[str]) -> bool:
         unnamed = "device" not in found and "device" not in dict(self.settings.fields)
         return unnamed and self.names_device and "@file" in self.constants and (("device",),) in needs
 
     def _mapped(self, fields: Mapping[str, Field], parser: Parser, absent: list[str]) -> dict[str, Expression]:
-        sources = {}
+        sources: dict[str, Expression] = {}
         for name, text in self.settings.fields:
+            if text == UNUSED:
+                sources[name] = NOTHING
+                continue
             if (source := parser.expression(text)) == NOTHING:
                 absent.append(text)
             # A format that names its own columns is not what such a mapping was written for.
@@ -155,7 +172,7 @@ class Planner:
 
     def _passed_over(self, found: set[str]) -> set[str]:
         """The fields that only say in another way what the user has mapped."""
-        mapped = found & dict(self.settings.fields).keys()
+        mapped = found & {name for name, place in self.settings.fields if place != UNUSED}
         passed: set[str] = set()
         if mapped and not self.has_open_fields:
             for need in (*self.needs(mapped), *self.needs(found)):

@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from contextlib import suppress
 from functools import partial
 from itertools import chain
@@ -71,13 +71,13 @@ def are_plain(values: list[Any], place: str | None) -> bool:
     return set().union(*values).isdisjoint(("geometry", "features"))
 
 
-def records_in(value: object, place: str | None, tally: Tally, source: Callable[[], str]) -> list[Record]:
+def records_in(value: object, place: str | None, tally: Tally, source: str) -> list[Record]:
     """The records of a JSON value: an object, an array of them, GeoJSON, or an object with a list at `place`."""
     values: list[Any] = value if isinstance(value, list) else [value]
     if are_plain(values, place):
         return values
     others = [at for at, item in enumerate(values) if not isinstance(item, dict)]
-    tally.reject_each("bad_json", others, lambda at: (source(), "this JSON value is not an object", shown(values[at])))
+    tally.reject_each("bad_json", others, lambda at: (source, "this JSON value is not an object", shown(values[at])))
     records: list[Record] = []
     for item in (item for item in values if isinstance(item, dict)):
         if place and (inner := _list_at(item, place)) is not None:

@@ -8,9 +8,10 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import pyarrow as pa
 
-from trodden.connectors.decoder import Batch, Decoder, Locate, table_part
+from trodden.connectors.decoder import Batch, Decoder, table_part
 from trodden.connectors.limits import MAX_LINE_BYTES
 from trodden.connectors.plans import Plan
+from trodden.connectors.sieve import Locate
 from trodden.connectors.streams import BLOCK_BYTES, Block, Source, Splitter
 
 BATCH_ROWS = 100_000

@@ -50,7 +50,7 @@ class JsonDocument(_Records):
         before = 0
         for values in _slices(source.whole().removeprefix(codecs.BOM_UTF8)):
             tally = Tally()
-            records = records_in(values, self._place, tally, lambda: self.name)
+            records = records_in(values, self._place, tally, self.name)
             yield Batch(self._parts(records), partial(self._locate, records, before), tally)
             before += len(records)
 
@@ -102,7 +102,9 @@ class JsonLines(_Records, LineFormat):
             if not line.strip():
                 continue
             try:
-                found = records_in(self._value(line), self._place, block.tally, lambda: block.locate(number)[0])  # noqa: B023
+                found = records_in(
+                    self._value(line), self._place, block.tally, f"{block.name}:{block.first_line + number}"
+                )
             except BadJson as error:
                 block.reject([number], "bad_json", str(error))
             else:

@@ -3,6 +3,7 @@
 import csv
 import re
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -42,16 +43,31 @@ def cells_of(line: str, separator: str) -> list[str]:
 def mended(block: Block, shape: RowShape) -> tuple[bytes, Ints]:
     """The text of the good rows, and the line on which each starts. The others are rejected."""
     lines = block.lines()
-    kept = ~flags(pc.match_substring_regex(lines, rf'^[\s"{re.escape(shape.separator)}]*$'))
-    doubtful = kept & ~_well_formed(lines, shape)
+    opens_row = ~flags(pc.match_substring_regex(lines, rf'^[\s"{re.escape(shape.separator)}]*$'))
+    is_good = opens_row & _well_formed(lines, shape)
+    doubtful = opens_row & ~is_good
+    doubtful[doubtful] = _may_be_rows(lines.filter(doubtful), shape)
     rows = []
     for at, line in zip(np.flatnonzero(doubtful).tolist(), lines.filter(doubtful).to_pylist(), strict=True):
-        cells, span = _row_at(block, at, line, shape) if kept[at] else ([], 1)
-        kept[at] = bool(cells)
-        kept[at + 1 : at + span] = False
-        rows.append(_written(cells, shape))
+        cells, span = _row_at(block, at, line, shape) if opens_row[at] else ([], 1)
+        is_good[at] = shape.fits(cells)
+        opens_row[at + 1 : at + span] = False
+        rows.append(_written(cells, shape) if is_good[at] else "")
+    block.tally.reject_each("bad_row", np.flatnonzero(opens_row & ~is_good), partial(_describe, block, shape))
     lines = pc.replace_with_mask(lines, doubtful, pa.array(rows, pa.string()))
-    return content(lines.filter(kept)), np.flatnonzero(kept)
+    return content(lines.filter(opens_row & is_good)), np.flatnonzero(opens_row & is_good)
+
+
+def _may_be_rows(lines: pa.Array, shape: RowShape) -> Mask:
+    is_long_enough: Mask = pc.count_substring(lines, shape.separator).to_numpy() >= shape.least_width - 1
+    return is_long_enough | flags(pc.match_substring(lines, '"'))
+
+
+def _describe(block: Block, shape: RowShape, at: int) -> tuple[str, str, bytes]:
+    source, line = block.locate(at)
+    cells, _ = _row_at(block, at, line.decode(), shape)
+    widths = f"the row has {len(cells)} cells where {shape.width} belong"
+    return source, widths if cells else "the row has a stray quote or line break", line
 
 
 def _well_formed(lines: pa.Array, shape: RowShape) -> Mask:
@@ -68,15 +84,9 @@ def _written(cells: list[str], shape: RowShape) -> str:
 
 
 def _row_at(block: Block, at: int, line: str, shape: RowShape) -> tuple[list[str], int]:
-    """The cells of the row that starts on this line, if one does, and how many lines it takes."""
-    cells, span = cells_of(line.strip(" \r\n") + "\n", shape.separator), 1
-    if cells and cells[-1].endswith("\n"):
-        cells, span = _across_lines(block, at, shape)
-    if shape.fits(cells):
-        return cells, span
-    widths = f"the row has {len(cells)} cells where {shape.width} belong"
-    block.reject([at], "bad_row", widths if cells else "the row has a stray quote or line break")
-    return [], 1
+    """The cells of the row that starts on this line, and how many lines it takes."""
+    cells = cells_of(line.strip(" \r\n") + "\n", shape.separator)
+    return _across_lines(block, at, shape) if cells and cells[-1].endswith("\n") else (cells, 1)
 
 
 def _across_lines(block: Block, at: int, shape: RowShape) -> tuple[list[str], int]:

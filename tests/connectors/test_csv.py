@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from tests.connectors.kinds import CLICKS
 from tests.connectors.support import at, column, faults, read, rows
 from trodden.connectors import streams
+from trodden.connectors.files import read_inputs
 from trodden.connectors.formats.base import LineFormat
 from trodden.core.errors import UsageError
 from trodden.core.kinds import kind_named
@@ -182,3 +183,17 @@ def test_an_endless_line_is_refused_alone(read_csv, small_blocks, monkeypatch):
     monkeypatch.setattr(LineFormat, "longest_line", 1000)
     decoded = read_csv(HEADER + "a,1,1,1\n" + "x" * 5000 + "\na,2,1,1\nb\n")
     assert (decoded.events.num_rows, faults(decoded)) == (2, [(3, "too_large"), (5, "bad_row")])
+
+
+def test_the_order_of_rows_is_not_taken_for_the_time_beside_a_column_that_may_be_it(tmp_path):
+    path, entry = tmp_path / "views.csv", kind_named("sequences")
+    path.write_text("session,item,timeframe\ns,a,9\ns,b,5\n")
+
+    def times(**settings):
+        [decoded] = read_inputs([path], entry.load(), entry.settings.parse(settings))
+        return column(decoded, "time")
+
+    with pytest.raises(UsageError, match="--field time=timeframe"):
+        times()
+    assert times(fields="time=timeframe") == [9_000_000, 5_000_000]
+    assert times(fields="time=-") == [1_000_000, 2_000_000]

@@ -183,6 +183,14 @@ def test_dates_wait_for_the_row_that_settles_them(log, daemon):
     assert column(daemon.poll(), "time") == [at("2026-04-03T00:00"), at("2026-04-13T00:00")]
 
 
+def test_a_file_is_read_under_the_name_that_it_gets_when_finished(tmp_path):
+    daemon, path = Daemon(tmp_path / "*"), tmp_path / "upload.tmp"
+    path.write_text("time,lat,lon\n1,5,5\n")
+    assert daemon.seconds() == []
+    path.rename(tmp_path / "van.csv")
+    assert column(daemon.poll(), "device") == ["van"]
+
+
 def test_a_document_is_read_once_it_has_stopped_changing(tmp_path):
     daemon, path = Daemon(tmp_path), tmp_path / "van.json"
     path.write_text('[{"time": 1, "lat": 1,')
