@@ -115,8 +115,11 @@ def scale(given):
     for distance in (10, 30):
         paths = [towns_file(given, count) for count in (100_000, 1_000_000)]
         small, large = (warm_cost(path, distance, 0.1)[0] for path in paths)
-        rows.append([distance, small, large, large / small, *(cold_cost(p, distance, 0.1).megabytes for p in paths)])
-    print_table(["distance", "100,000 s", "1,000,000 s", "ratio", "100,000 MB", "1,000,000 MB"], rows)
+        rows.append([distance, "warm s", small, large, large / small])
+        small, large = (cold_cost(path, distance, 0.1) for path in paths)
+        rows.append([distance, "process s", small.cpu, large.cpu, large.cpu / small.cpu])
+        rows.append([distance, "process MB", small.megabytes, large.megabytes, large.megabytes / small.megabytes])
+    print_table(["distance", "", "100,000", "1,000,000", "ratio"], rows)
 
 
 def slid(events, distance, prevalence, steps=20):

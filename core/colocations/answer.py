@@ -77,6 +77,7 @@ def best_first(levels: list[Level], features: list[str], totals: Ints, query: Co
     tables = [
         _table(level.where(prevalence >= least), names, totals)
         for level, prevalence in zip(levels[::-1], prevalences[::-1], strict=True)
+        if (prevalence >= least).any()
     ]
     table = pa.concat_tables(tables or [_table(Level.none(), names, totals)])
     return table.take(np.argsort(-table["prevalence"].to_numpy(), kind="stable")[: query.top or None])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Ints
-from trodden.core.colocations.bits import WORD, drop, has, word_at
+from trodden.core.colocations.bits import WORD, drop, has, lowest, word_at
 from trodden.core.colocations.grid import Grid, gather
 from trodden.core.colocations.marks import Marks, inherited, weight_of
 from trodden.core.colocations.sites import Census
@@ -119,15 +119,17 @@ def _reopen_dependants(
 ) -> None:
     """Reopen the neighbours of a site that went whose witness, by its fingerprint, it may have been in."""
     size = marks.patterns.shape[1]
-    field, gone = np.uint32(print_of(-1, own, size)), np.uint32(print_of(number, own, size))
+    field, gone = print_of(-1, own, size), print_of(number, own, size)
     for position in range(size):
         first, last = _entries(census, change, index, marks.patterns[row, position])
         for at in range(first, last):
             word = marks.blocks[row, position] + change.words[at]
-            matches = np.uint32(0)
-            for bit in range(WORD):  # without branches, so that the waits for memory overlap
-                matches |= np.uint32((marks.prints[np.uint64(word * WORD + bit)] & field == gone) << bit)
-            marks.open[word] |= matches & change.members[at] & marks.possible[word]
+            members, dependants = change.members[at] & word_at(marks.possible, word), 0
+            while members:
+                bit = lowest(members)
+                dependants |= (word_at(marks.prints, word * WORD + bit) & field == gone) << bit
+                members &= members - 1
+            marks.open[word] |= dependants
 
 
 @lean

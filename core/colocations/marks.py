@@ -14,7 +14,7 @@ from trodden.core.colocations.bits import WORD, Words, lowest, ones, word_at
 from trodden.core.colocations.sites import Census
 from trodden.core.jit import StopFlag, kernel, lean, stopped
 
-_STRIPE_SLOTS = 2**15
+_STRIPE_SLOTS = 2**14
 
 
 class Marks(NamedTuple):

@@ -15,7 +15,7 @@ from trodden.core.colocations.instances import events_in_range, instances_of, la
 from trodden.core.colocations.mining import mine, no_instances
 from trodden.core.colocations.options import ColocationQuery, ColocationSettings
 from trodden.core.colocations.pairs import all_pairs
-from trodden.core.colocations.scene import Scene
+from trodden.core.colocations.scene import MAX_FEATURES, Scene
 from trodden.core.colocations.sites import Merged
 from trodden.core.crew import Crew
 from trodden.core.result import Result
@@ -83,7 +83,7 @@ class _State:
         query = self._source.query
         notes = check_distance(self._scene, query)
         features = np.flatnonzero(self._scene.sites.totals >= query.min_instances)
-        if features.size > _MOST_FEATURES:
+        if features.size > _MOST_FEATURES or len(self._scene.numbers) > MAX_FEATURES:
             raise TooMuchToKeep
         return mine(self._scene, self._counters, all_pairs(features, query), self._source, notes, crew)
 

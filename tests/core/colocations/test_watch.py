@@ -113,3 +113,27 @@ def test_a_stopped_refresh_leaves_no_half_counted_state():
 def test_a_join_searches_each_time():
     stream = Stream(KIND.watch, distance=2, algorithm="join-d")
     assert [stream.take(batch).way for batch in (NINE[:8], NINE[8:])] == ["searched", "searched"]
+
+
+def test_a_restarted_stream_goes_on_as_the_one_that_ran_through():
+    events, options = scattered(random.Random(6), 300, seconds=300, ids=40), {"distance": 2, "window": 100}
+    running, restarted = Stream(**options), Stream(**options)
+    for start in range(0, 200, 20):
+        running.take(events[start : start + 20])
+    restarted.take(events[:200])
+    for start in range(190, 300, 20):
+        batch = events[start : start + 20]
+        assert restarted.take(batch).patterns.equals(running.take(batch).patterns)
+
+
+def test_many_stripes_and_threads():
+    events = scattered(random.Random(7), 44_000, "ABCDEF", side=400, seconds=44_000)
+    _, settings, query = options_of("colocations", {"distance": 4, "window": 40_000})
+    window, watch = Window(KIND, settings), KIND.watch(query)
+    for batch in (events[:40_000], events[40_000:42_000], events[42_000:]):
+        window.add(table_of(batch))
+        live = watch.refresh(window.snapshot(), Crew(3))
+    joined = search("colocations", events[4000:], distance=4, algorithm="join-z")
+    assert (live.way, live.patterns) == ("counted", joined.patterns)
+    assert search("colocations", events[4000:], threads=3, distance=4).patterns == joined.patterns
+    assert joined.total > 20
