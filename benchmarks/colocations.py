@@ -5,6 +5,7 @@ python -m benchmarks.colocations [peers|memory|scale|slide|algorithms ...]
 
 import json
 import subprocess
+import sys
 from pathlib import Path
 from statistics import geometric_mean, median
 
@@ -13,7 +14,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 import trodden
-from benchmarks.measure import TRODDEN, arguments, call_cost, print_table, process_cost
+from benchmarks.measure import TRODDEN, Cost, arguments, call_cost, print_table
 from trodden.core.crew import Crew
 from trodden.core.kinds import kind_named
 from trodden.core.times import SECOND
@@ -40,6 +41,8 @@ script, small, *case = sys.argv[1:]
 run(script, small, "0.02", "0.1")
 print(*run(script, *case))
 """
+# A child's peak memory starts at its parent's, so a small process stands between.
+LAUNCHER = "import sys; from benchmarks.measure import process_cost; print(*process_cost(sys.argv[1:]))"
 
 
 def benchmark_cases(folder):
@@ -60,7 +63,8 @@ def warm_cost(path, distance, prevalence, runs=5):
 
 def cold_cost(path, distance, prevalence, algorithm="auto"):
     options = [f"--distance={distance}", f"--min-prevalence={prevalence}", f"--algorithm={algorithm}"]
-    return process_cost([*TRODDEN, "mine", "colocations", path, *options, "--format=jsonl"])
+    command = [*TRODDEN, "mine", "colocations", path, *options, "--format=jsonl"]
+    return Cost(*map(float, subprocess.check_output([sys.executable, "-c", LAUNCHER, *command]).split()))
 
 
 def peers(given):

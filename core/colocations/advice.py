@@ -53,7 +53,7 @@ def _nearest_of_other_feature(places: Floats, features: np.ndarray, rows: Ints) 
 
 def _sample(tags: Ints, filled: Mask) -> Ints:
     """Some rows at distinct places. They are picked by their hashes, so the order of the rows makes no difference."""
-    share = _SAMPLE / max(_SAMPLE, np.count_nonzero(filled))
+    share = _SAMPLE / max(_SAMPLE, int(np.count_nonzero(filled)))
     while True:
         rows = np.flatnonzero(tags <= min(int(share * 2**64), 2**64 - 1) - 2**63)
         rows = rows[filled[rows]]
