@@ -22,7 +22,7 @@ def against_spmf(given, method, name, support):
     their_cost = process_cost(spmf_command(given.peers, method, path, theirs, f"{share:.10f}"))
     if (patterns := patterns_in(ours)) != patterns_in(theirs):
         raise RuntimeError(f"{method} on {name}: the answers differ")
-    costs = their_cost.cpu, our_cost.cpu, their_cost.cpu / our_cost.cpu, their_cost.megabytes, our_cost.megabytes
+    costs = their_cost.cpu, our_cost.cpu, their_cost.cpu / our_cost.cpu
     return method, name, support, len(patterns), *costs
 
 
@@ -55,12 +55,12 @@ def on_one_set(path, support, algorithm):
 def main():
     given = arguments(__doc__).parse_args()
     given.scratch.mkdir(exist_ok=True)
-    headings = [f"{name} {what}" for name, _ in AGAINST_EACH_OTHER for what in ("s", "candidates", "scans")]
-    print_table(["algorithm", *headings], (on_each_set(given, algorithm) for algorithm in METHODS))
     print_table(
-        ["method", "data", "min_support", "patterns", "SPMF s", "trodden s", "ratio", "SPMF MB", "trodden MB"],
+        ["method", "data", "min_support", "patterns", "SPMF s", "trodden s", "ratio"],
         (against_spmf(given, method, *case) for method, cases in AGAINST_SPMF.items() for case in cases),
     )
+    headings = [f"{name} {what}" for name, _ in AGAINST_EACH_OTHER for what in ("s", "candidates", "scans")]
+    print_table(["algorithm", *headings], (on_each_set(given, algorithm) for algorithm in METHODS))
 
 
 if __name__ == "__main__":

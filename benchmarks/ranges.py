@@ -19,6 +19,7 @@ CASES = [
     ("beijing_banded.csv", 2),
 ]
 SUMMARY_CASES = [*CASES, ("beijing_banded.csv", 100), ("beijing_banded.csv", 1.7), ("chicago_weather.csv", 200)]
+LARGE_SUMMARIES = [("beijing_banded.csv", 1.7), ("beijing_pollutants.csv", "5%")]
 
 
 def against_baseline(baseline, path, support):
@@ -32,7 +33,7 @@ def against_baseline(baseline, path, support):
         return trodden.mine("ranges", path, min_support=support, select="all")
 
     said, total = io.StringIO(), ours().total
-    their_cost, our_cost = call_cost(theirs, runs=1), call_cost(ours)
+    their_cost, our_cost = call_cost(theirs, runs=2), call_cost(ours)
     if int(said.getvalue().split()[0]) != total:
         raise RuntimeError(f"the baseline found {said.getvalue()}, and trodden {total}")
     return path.stem, support, total, their_cost.cpu, our_cost.cpu, their_cost.cpu / our_cost.cpu
@@ -51,11 +52,15 @@ def summary_cost(path, support):
     ):
         raise RuntimeError(f"the summary of {path} varies, or misses patterns")
     mining, summarizing = call_cost(lambda: mine(select="all", top=1)).cpu, call_cost(mine).cpu
-    memory = process_cost([*TRODDEN, "mine", "ranges", path, f"--min-support={support}"]).megabytes
     leaders = everything.slice(0, summary.total).to_pylist()
     closeness = total_distance(everything, summary.patterns) / total_distance(everything, leaders)
-    costs = mining, summarizing, summarizing / mining, memory
+    costs = mining, summarizing, summarizing / mining
     return path.stem, support, everything.num_rows, summary.total, closeness, *costs
+
+
+def whole_process(path, support):
+    cost = process_cost([*TRODDEN, "mine", "ranges", path, f"--min-support={support}"], runs=2)
+    return path.stem, support, cost.cpu, cost.megabytes
 
 
 def total_distance(patterns, representatives):
@@ -92,12 +97,17 @@ def main():
     parser.add_argument("--baseline", type=Path, default=Path("../shared/baselines/u2_numpy.py"))
     given = parser.parse_args()
     folder = given.data / "ranges"
+    # First, since a child's peak memory starts from its parent's.
+    print_table(
+        ["data", "min_support", "whole process s", "MB"],
+        (whole_process(folder / name, support) for name, support in LARGE_SUMMARIES),
+    )
     print_table(
         ["data", "min_support", "patterns", "NumPy s", "trodden s", "ratio"],
         (against_baseline(given.baseline, folder / name, support) for name, support in CASES),
     )
     print_table(
-        ["data", "min_support", "patterns", "entries", "distance / best", "mining s", "with summary s", "ratio", "MB"],
+        ["data", "min_support", "patterns", "entries", "distance / best", "mining s", "with summary s", "ratio"],
         (summary_cost(folder / name, support) for name, support in SUMMARY_CASES),
     )
     print_table(["readings", "patterns", "summary s"], map(growth, (10_000, 100_000, 1_000_000)))

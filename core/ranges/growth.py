@@ -14,9 +14,13 @@ from trodden.core.jit import kernel, lean, stopped
 from trodden.core.ranges.intervals import Intervals, probability, ranked, row_keys
 from trodden.core.ranges.sweep import Found, Tally, is_empty, record, sweep
 from trodden.core.runs import changes
+from trodden.core.sessions.corpus import unsigned
 
 _FIRST_ROOM, _MOST_ROOM = 2**12, 2**20
-_LEVEL, _DEPTH, _READINGS, _PREFIX = range(4)
+_COPIES = 8
+"""Of all readings, that a stack has room for at first."""
+_DEPTH, _PREFIX, _FIRST, _END = range(4)
+_Task = tuple[int, int, int, int]
 
 
 class Readings(NamedTuple):
@@ -48,17 +52,16 @@ class Readings(NamedTuple):
 
 
 class Stack(NamedTuple):
-    """The boxes that wait to be extended. Level d + 1 holds the readings that the box at depth d left."""
+    """The boxes that wait to be extended. Each task's readings lie above those of the tasks below it."""
 
     tasks: Ints
-    """Rows of: the level of the readings, the depth of the box, how many readings matter, and the prefix."""
+    """Rows of: the depth of the box, the pattern that it extends, and where its readings start and end."""
     boxes: Codes
     """For each task and depth, the ranges that may still be frequent."""
     readings: Codes
+    """Ascending within a task, so that twins are neighbours."""
     weights: Floats
-    """By level and reading."""
-    sizes: Ints
-    """Of each level."""
+    """What each of them contributes to the task's pattern."""
 
 
 def extend(
@@ -68,6 +71,8 @@ def extend(
     stack = _stack_with(readings, depth, boxes)
     batches, height, rows, room = [], 1, 0, _FIRST_ROOM
     while height and not stopped(tally.stop):
+        if (needed := _readings_needed(stack.tasks[height - 1])) > stack.weights.size:
+            stack = Stack(*stack[:2], np.resize(stack.readings, 2 * needed), np.resize(stack.weights, 2 * needed))
         batch = Found.empty(room)
         height, filled = _grow(intervals, readings, tally, stack, height, batch, rows)
         batches.append(Found(batch.links[:filled], batch.supports[:filled]))
@@ -81,129 +86,127 @@ def _stack_with(readings: Readings, depth: int, boxes: Codes) -> Stack:
     depths, count = readings.intervals.shape
     # At each depth: a task for each later attribute, and three for each time that a box is quartered.
     height = depths * (depths + 3 * int(boxes.max()).bit_length()) + 2
-    stack = Stack(
-        np.empty((height, 4), np.int64),
-        np.empty((height, depths, 4), np.int32),
-        np.empty((depths, count + 1), np.int32),
-        np.zeros((depths, count)),
-        np.zeros(depths, np.int64),
-    )
-    stack.tasks[0], stack.boxes[0] = (0, depth, count, -1), boxes
-    stack.readings[0, :count], stack.weights[0] = np.arange(count), readings.repeats
+    tasks, all_boxes = np.empty((height, 4), np.int64), np.empty((height, depths, 4), np.int32)
+    stack = Stack(tasks, all_boxes, np.empty(_COPIES * count, np.int32), np.empty(_COPIES * count))
+    tasks[0], all_boxes[0] = (depth, -1, 0, count), boxes
+    stack.readings[:count], stack.weights[:count] = np.arange(count), readings.repeats
     return stack
+
+
+@kernel
+def _readings_needed(task: Ints) -> int:
+    """A task puts up to two copies of its readings above them."""
+    return int(task[_END] + 2 * (task[_END] - task[_FIRST]))
 
 
 @kernel
 def _grow(
     intervals: Intervals, readings: Readings, tally: Tally, stack: Stack, height: int, found: Found, earlier: int
 ) -> tuple[int, int]:
-    """Work until the stack is empty or `found` is full. Returns the stack's height and the rows filled."""
+    """Work until the stack is empty or room runs out. Returns the stack's height and the rows filled."""
     boxes = np.empty_like(stack.boxes[0])
     filled = height * 0  # a literal 0 would compile each callee twice
-    while height and not stopped(tally.stop):
+    while height and _readings_needed(stack.tasks[height - 1]) <= stack.weights.size and not stopped(tally.stop):
         task = stack.tasks[height - 1]
-        level, depth, prefix = task[_LEVEL], task[_DEPTH], task[_PREFIX]
+        depth, prefix, first = task[_DEPTH], task[_PREFIX], task[_END]
         _copy(stack.boxes[height - 1], boxes)
         box = boxes[depth]
-        count, weight = _weigh(intervals, readings, stack, task, box)
+        middle = _select(intervals, readings.intervals[depth], box, stack, task[_FIRST], first)
+        end, weight = _weigh(intervals, readings, depth, box, stack, first, middle)
         exact = box[0] == box[1] and box[2] == box[3]
-        # Bounds are recorded past the end of `found`, which is to say not at all.
-        row = filled + 1 if exact else found.supports.size
-        extensions = 0
-        if weight >= tally.floor:
-            for later in range(depth + 1, len(boxes)):
-                if not is_empty(boxes[later]):
-                    _weigh_intervals(intervals, readings, stack, depth + 1, later, tally.weights)
-                    attribute = readings.attributes[later]
-                    extensions += sweep(
-                        intervals, tally, attribute, boxes[later], found, row + extensions, earlier + filled
-                    )
-        if not extensions:
+        # Mere upper bounds are recorded past the end of `found`, which is to say not at all.
+        start = row = filled + 1 if exact else found.supports.size
+        for later in range(depth + 1, len(boxes)):
+            if weight >= tally.floor and not is_empty(boxes[later]):
+                _weigh_intervals(intervals, readings, later, stack, middle, end, tally.weights)
+                row += sweep(intervals, tally, readings.attributes[later], boxes[later], found, row, earlier + filled)
+        if row == start:
             height -= 1
         elif not exact:
-            height = _push_quarters(stack, height - 1, level, depth, count, prefix, boxes)
-        elif row + extensions > found.supports.size:
+            height = _push_quarters(stack, height - 1, (depth, prefix, first, middle), boxes)
+        elif row > found.supports.size:
             break
         else:
             record(found, filled, prefix, box[0], box[2], 0.0)
-            height = _push_extensions(stack, height - 1, depth, earlier + filled, boxes)
-            filled = row + extensions
+            height = _push_extensions(stack, height - 1, (depth, earlier + filled, middle, end), boxes)
+            filled = row
     return height, filled
 
 
 @lean
-def _weigh(intervals: Intervals, readings: Readings, stack: Stack, task: Ints, box: Codes) -> tuple[int, float]:
-    """Move the readings that contain a range of the box to the front, and weigh them into the next level.
+def _select(intervals: Intervals, chosen: Codes, box: Codes, stack: Stack, first: int, end: int) -> int:
+    """Copy to `end` and on the readings that contain some range of the box. Returns where the copies end."""
+    last_start, first_end, top = box[1], box[2], end
+    for place in range(first, end):
+        reading = stack.readings[unsigned(place)]
+        interval = unsigned(chosen[unsigned(reading)])
+        stack.readings[unsigned(top)], stack.weights[unsigned(top)] = reading, stack.weights[unsigned(place)]
+        top += (intervals.low[interval] <= last_start) & (intervals.high[interval] >= first_end)
+    return top
 
-    Returns their number and their weight. Readings that no later attribute tells apart become one.
+
+@lean
+def _weigh(
+    intervals: Intervals, readings: Readings, depth: int, box: Codes, stack: Stack, first: int, end: int
+) -> tuple[int, float]:
+    """Copy readings to `end` and on, each with the most that it gives a range of the box, and twins as one.
+
+    Returns where the copies end, and their whole weight.
     """
-    level, depth = task[_LEVEL], task[_DEPTH]
-    given, weights = stack.readings[level], stack.weights[level]
-    kept, kept_weights = stack.readings[depth + 1], stack.weights[depth + 1]
-    chosen, twins = readings.intervals[depth], readings.twins[depth]
-    first_start, last_start, first_end, last_end = box[0], box[1], box[2], box[3]
-    for place in range(stack.sizes[depth + 1]):
-        kept_weights[kept[place]] = 0
-    count = 0
-    for place in range(task[_READINGS]):
-        reading = given[place]
-        interval = chosen[reading]
-        given[place], given[count] = given[count], reading
-        count += (intervals.low[interval] <= last_start) & (intervals.high[interval] >= first_end)
-    size, total = 0, 0.0
-    for place in range(count):
-        reading = given[place]
-        interval, twin = chosen[reading], twins[reading]
-        start, end = max(intervals.low[interval], first_start), min(intervals.high[interval], last_end)
-        weight = weights[reading] * probability(intervals, interval, start, end)
-        kept[size] = twin
-        size += (kept_weights[twin] == 0) & (weight != 0)
-        kept_weights[twin] += weight
-        total += weight
-    stack.sizes[depth + 1] = size
-    return count, total
+    chosen, twins, first_start, last_end = readings.intervals[depth], readings.twins[depth], box[0], box[3]
+    last, twin, merged, total = end - 1, -1, 0.0, 0.0
+    for place in range(first, end):
+        reading = unsigned(stack.readings[unsigned(place)])
+        interval = unsigned(chosen[reading])
+        low, high = max(intervals.low[interval], first_start), min(intervals.high[interval], last_end)
+        weight = stack.weights[unsigned(place)] * probability(intervals, interval, unsigned(low), unsigned(high))
+        is_new = twins[reading] != twin
+        last, twin, merged, total = last + is_new, twins[reading], merged * (not is_new) + weight, total + weight
+        stack.readings[unsigned(last)], stack.weights[unsigned(last)] = twin, merged
+    return last + 1, total
 
 
 @lean
 def _weigh_intervals(
-    intervals: Intervals, readings: Readings, stack: Stack, level: int, depth: int, weights: Floats
+    intervals: Intervals, readings: Readings, depth: int, stack: Stack, first: int, end: int, weights: Floats
 ) -> None:
-    attribute = readings.attributes[depth]
+    attribute, chosen = readings.attributes[depth], readings.intervals[depth]
     for interval in range(intervals.first[attribute], intervals.first[attribute + 1]):
-        weights[interval] = 0
-    for place in range(stack.sizes[level]):
-        reading = stack.readings[level, place]
-        weights[readings.intervals[depth, reading]] += stack.weights[level, reading]
+        weights[unsigned(interval)] = 0
+    for place in range(first, end):
+        weights[unsigned(chosen[unsigned(stack.readings[unsigned(place)])])] += stack.weights[unsigned(place)]
 
 
 @lean
-def _push_quarters(stack: Stack, height: int, level: int, depth: int, count: int, prefix: int, boxes: Codes) -> int:
-    box = boxes[depth]
+def _push_quarters(stack: Stack, height: int, task: _Task, boxes: Codes) -> int:
+    box = boxes[task[_DEPTH]]
     starts = box[0] + 0, (box[0] + box[1]) // 2 + 1, box[1] + 1
     ends = box[2] + 0, (box[2] + box[3]) // 2 + 1, box[3] + 1
     for quarter in range(4):
         box[0], box[3] = starts[quarter // 2], ends[quarter % 2 + 1] - 1
         box[1], box[2] = min(starts[quarter // 2 + 1], box[3]) - 1, max(ends[quarter % 2], box[0] + 1)
         if box[0] <= box[1] and box[2] <= box[3]:
-            height = _push(stack, height, level, depth, count, prefix, boxes)
+            height = _push(stack, height, task, boxes)
     return height
 
 
 @lean
-def _push_extensions(stack: Stack, height: int, depth: int, prefix: int, boxes: Codes) -> int:
+def _push_extensions(stack: Stack, height: int, task: _Task, boxes: Codes) -> int:
+    """A task for each later attribute that has frequent ranges, and another such attribute after it."""
+    depth, prefix, first, end = task
     extensible = False
     for later in range(len(boxes) - 1, depth, -1):
         if not is_empty(boxes[later]):
             if extensible:
-                height = _push(stack, height, depth + 1, later, stack.sizes[depth + 1], prefix, boxes)
+                height = _push(stack, height, (later, prefix, first, end), boxes)
             extensible = True
     return height
 
 
 @lean
-def _push(stack: Stack, height: int, level: int, depth: int, count: int, prefix: int, boxes: Codes) -> int:
-    task = stack.tasks[height]
-    task[_LEVEL], task[_DEPTH], task[_READINGS], task[_PREFIX] = level, depth, count, prefix
+def _push(stack: Stack, height: int, task: _Task, boxes: Codes) -> int:
+    for column in range(4):
+        stack.tasks[height, column] = task[column]
     _copy(boxes, stack.boxes[height])
     return height + 1
 

@@ -9,7 +9,7 @@ from trodden.core.crew import Crew
 from trodden.core.errors import TooManyPatterns
 from trodden.core.ranges.growth import Readings, extend
 from trodden.core.ranges.intervals import Intervals, Scales, suggested_step
-from trodden.core.ranges.sweep import Found, Tally, sweep
+from trodden.core.ranges.sweep import Found, Tally, sweep_singles
 
 _BANDS = 6
 """The tasks for each attribute. Their number is fixed, since the order of a sum depends on its task."""
@@ -58,7 +58,7 @@ def attainable_support(scales: Scales, intervals: Intervals, chosen: Codes, floo
     while count > 1:
         tally = tally._replace(floor=float(count))
         boxes = enumerate(_whole_boxes(scales))
-        if any(sweep(intervals, tally, attribute, box, Found.empty(0), 0, -1) for attribute, box in boxes):
+        if any(sweep_singles(intervals, tally, attribute, box, Found.empty(0)) for attribute, box in boxes):
             break
         crew.check()
         count //= 2
@@ -80,10 +80,10 @@ def _single_ranges(scales: Scales, intervals: Intervals, tally: Tally, budget: _
     boxes = _whole_boxes(scales)
     singles = []
     for attribute, box in enumerate(boxes):
-        count = sweep(intervals, tally, attribute, box.copy(), Found.empty(0), 0, -1)
+        count = sweep_singles(intervals, tally, attribute, box.copy(), Found.empty(0))
         budget.spend(count)
         singles.append(Found.empty(count))
-        sweep(intervals, tally, attribute, box, singles[-1], 0, -1)
+        sweep_singles(intervals, tally, attribute, box, singles[-1])
     return boxes, singles
 
 

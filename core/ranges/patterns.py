@@ -9,7 +9,6 @@ from trodden.core.arrays import Codes, Floats, Ints
 from trodden.core.jit import kernel
 from trodden.core.ranges.intervals import Scales, ranked, row_keys
 from trodden.core.ranges.sweep import Found
-from trodden.core.runs import starts_of
 
 
 class Patterns(NamedTuple):
@@ -52,13 +51,25 @@ def columns_of(patterns: Patterns, scales: Scales, readings: int) -> dict[str, p
 
 def range_maps(ranges: Codes, scales: Scales) -> pa.MapArray:
     """For each row of padded ranges, a map from attribute to `[low, high]`."""
-    present = ranges[:, :, 1] > 0
-    pairs = ranges.reshape(-1, 2).compress(present.ravel(), axis=0)
-    names = pa.array(scales.names, pa.string()).take(scales.attribute_of.take(pairs[:, 0]))
-    values = pa.ListArray.from_arrays(
-        np.arange(0, pairs.size + 1, 2, dtype=np.int32), scales.bounds.take(pairs.ravel())
-    )
-    return pa.MapArray.from_arrays(starts_of(np.count_nonzero(present, axis=1)).astype(np.int32), names, values)
+    starts, attributes, bounds = _unpadded(ranges, scales.attribute_of, scales.bounds)
+    pairs = pa.ListArray.from_arrays(np.arange(0, bounds.size + 1, 2, dtype=np.int32), bounds)
+    return pa.MapArray.from_arrays(starts, pa.array(scales.names, pa.string()).take(attributes), pairs)
+
+
+@kernel
+def _unpadded(ranges: Codes, attribute_of: Codes, values: Floats) -> tuple[Codes, Codes, Floats]:
+    rows, width, _ = ranges.shape
+    starts, attributes, bounds = np.zeros(rows + 1, np.int32), np.empty(rows * width, np.int32), np.empty(ranges.size)
+    count = 0
+    for row in range(rows):
+        for place in range(width):
+            start, end = ranges[row, place, 0], ranges[row, place, 1]
+            if end:
+                attributes[count] = attribute_of[start]
+                bounds[2 * count], bounds[2 * count + 1] = values[start], values[end]
+                count += 1
+        starts[row + 1] = count
+    return starts, attributes[:count], bounds[: 2 * count]
 
 
 @kernel

@@ -55,6 +55,12 @@ def record(found: Found, row: int, prefix: int, start: int, end: int, support: f
 
 
 @kernel
+def sweep_singles(intervals: Intervals, tally: Tally, attribute: int, box: Codes, found: Found) -> int:
+    """`sweep`, for patterns of one range."""
+    return sweep(intervals, tally, attribute, box, found, 0, -1)
+
+
+@lean
 def sweep(intervals: Intervals, tally: Tally, attribute: int, box: Codes, found: Found, row: int, prefix: int) -> int:
     """Count the frequent ranges in a box, and shrink it around them. Record them from `row` on, while they fit.
 

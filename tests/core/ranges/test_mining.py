@@ -38,6 +38,7 @@ def test_growth_resumes_when_its_room_is_full(monkeypatch):
     expected = supports(readings, min_support=0.001)
     monkeypatch.setattr(growth, "_FIRST_ROOM", 1)
     monkeypatch.setattr(growth, "_MOST_ROOM", 4)
+    monkeypatch.setattr(growth, "_COPIES", 1)
     assert supports(readings, min_support=0.001) == pytest.approx(expected, abs=1e-6)
 
 
