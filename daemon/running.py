@@ -15,6 +15,7 @@ from trodden.daemon.compiling import on_first_compile
 from trodden.daemon.config import Config
 from trodden.daemon.control import announced
 from trodden.daemon.health import log
+from trodden.daemon.memory import give_back_memory
 from trodden.daemon.service import Service
 
 Companion = Callable[[Service, str], Coroutine[Any, Any, None]]
@@ -40,7 +41,10 @@ async def _run(config: Config, read_again: Callable[[], Config] | None, beside: 
             if read_again:
                 _on_signal("SIGHUP", lambda: _reload(service, read_again))
             http = asyncio.create_task(serve_http(make_app(service, token), listener, stop))
-            parts = [asyncio.create_task(work) for work in (service.run(), *([beside(service, url)] if beside else []))]
+            parts = [
+                asyncio.create_task(work)
+                for work in (service.run(), give_back_memory(), *([beside(service, url)] if beside else []))
+            ]
             gc.freeze()  # so that no collection walks the imported modules
             log.info("listening on %s", url)
             await asyncio.wait([http, *parts], return_when=asyncio.FIRST_COMPLETED)

@@ -1,6 +1,8 @@
 """A running stream: its window, on a thread of its own, and the account of its input."""
 
 import asyncio
+import math
+import time
 from collections import Counter, deque
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -22,6 +24,7 @@ from trodden.daemon.metrics import Metrics
 
 _QUEUE_BYTES = 64 * 2**20
 _REJECTIONS_KEPT = 100
+_STALEST_GAUGES = 15
 _LOG_EVERY = 600 * SECOND
 
 
@@ -43,6 +46,7 @@ class Stream:
         self.latest: Snapshot[Any] = self._window.snapshot()
         self._queue: deque[tuple[Future[None], int]] = deque()
         self._events_at_most = 0
+        self._freshen_after = 0.0
         self._logged: dict[str, int] = {}
         metrics.accepted.labels(name)
         metrics.queue_bytes.labels(name).set_function(self._queued_bytes)
@@ -98,6 +102,18 @@ class Stream:
     def snapshot(self) -> "asyncio.Future[Snapshot[Any]]":
         """It has every event that was committed before this call."""
         return asyncio.wrap_future(self._thread.submit(self._snapshot))
+
+    async def freshen(self, patience: float) -> None:
+        """Bring `latest` up to date for the gauges, unless scrapes would take over a tenth of the thread's time."""
+        if time.monotonic() >= self._freshen_after:
+            started, self._freshen_after = time.monotonic(), math.inf
+
+            def rest(_: object) -> None:
+                spent = time.monotonic() - started
+                self._freshen_after = started + (min(10 * spent, _STALEST_GAUGES) if spent > patience else 0)
+
+            (taken := self.snapshot()).add_done_callback(rest)
+            await asyncio.wait([taken], timeout=patience)
 
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)

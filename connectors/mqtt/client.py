@@ -16,16 +16,17 @@ from typing import Any
 import aiomqtt
 from paho.mqtt import client as paho
 from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.properties import Properties
+from paho.mqtt.properties import Properties, VariableByteIntegers
 
 from trodden.connectors.decoded import Message
 from trodden.connectors.mqtt.options import Broker
 
 BATCH_MESSAGES = 32_768
-BATCH_BYTES = 16 * 2**20
+BATCH_BYTES = 2**20  # larger batches decode more slowly, out of the processor's cache
 _RECEIVE_MAXIMUM = 30_000
 _NEVER_EXPIRES = 2**32 - 1
 _READS_A_TURN = 200  # then HTTP requests get the event loop
+_QOS_BITS, _RETAIN_BIT = 0b110, 0b1
 _PUBACK = struct.Struct("!BBH")
 
 
@@ -74,7 +75,8 @@ class Connection(aiomqtt.Client):
         self._sending: dict[int, asyncio.Future[str | None]] = {}
         self._drained = False
         self._next_turn: asyncio.Handle | None = None
-        self._client.manual_ack_set(True)
+        self._has_properties = protocol == "5"
+        self._client._handle_publish = self._take_publish  # type: ignore[method-assign]
         self._client.disable_logger()
         self._receive = self._client._sock_recv
         self._client._sock_recv = self._buffered_receive  # type: ignore[method-assign]
@@ -138,12 +140,19 @@ class Connection(aiomqtt.Client):
             self._connected.set_exception(Unanswered("it closed the connection without an answer"))
         super()._on_disconnect(*arguments)
 
-    def _on_message(self, client: paho.Client, userdata: Any, message: paho.MQTTMessage) -> None:
-        batch, topic = self._batch, message._topic.decode(errors="replace")
-        batch.messages.append(Message(topic, bytes(message.payload), bool(message.retain)))
-        batch.size += len(topic) + len(message.payload)
-        if message.qos:
-            batch.ids.append(message.mid)
+    def _take_publish(self) -> paho.MQTTErrorCode:
+        """Instead of paho's own, which acknowledges, and spends most of a message's time on objects that we drop."""
+        flags, packet = self._client._in_packet["command"], self._client._in_packet["packet"]
+        at = 2 + (packet[0] << 8 | packet[1])
+        batch, topic = self._batch, packet[2:at].decode(errors="replace")
+        if flags & _QOS_BITS:
+            batch.ids.append(packet[at] << 8 | packet[at + 1])
+            at += 2
+        if self._has_properties:
+            at += sum(VariableByteIntegers.decode(packet[at : at + 4])) if packet[at] else 1
+        batch.messages.append(Message(topic, bytes(packet[at:]), bool(flags & _RETAIN_BIT)))
+        batch.size += len(packet)
+        return paho.MQTT_ERR_SUCCESS
 
     def _on_socket_open(self, client: paho.Client, userdata: Any, sock: Any) -> None:
         super()._on_socket_open(client, userdata, sock)

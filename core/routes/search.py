@@ -76,7 +76,7 @@ class _Search:
         notes: tuple[str, ...] = ()
         if not routes.size and (self.families[:, LONGEST] >= min(2, query.min_length)).any():
             notes = (f"Some routes have {self._least:,} trips or more, but none of them passes the other options.",)
-        patterns = route_columns(best, self._walks.places, self._places, self._passes, self._units)
+        patterns = route_columns(best, self._walks.places, self._places, self._passes, self._units, query.timezone)
         return Result(patterns=patterns, total=routes.size, units=self._units, notes=notes)
 
     def _selected(self) -> Routes:

@@ -12,7 +12,7 @@ from fastapi import FastAPI
 
 from trodden.core.errors import UsageError
 
-_HEADERS = [("X-Content-Type-Options", "nosniff"), ("Cache-Control", "no-store")]
+_HEADERS = [("X-Content-Type-Options", "nosniff"), ("X-Frame-Options", "DENY"), ("Cache-Control", "no-store")]
 
 
 def listen_on(host: str, port: int) -> socket.socket:

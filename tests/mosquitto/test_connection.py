@@ -177,6 +177,14 @@ def test_a_retained_message_is_one_event_and_none_without_a_time_of_its_own(daem
         daemon.stop()
 
 
+def test_qos_0_and_a_long_list_of_properties(daemons, mosquitto):
+    daemon = daemons(fleet_on(mosquitto.start().url)).start()
+    message = ["-t", "gps/vän", "-m", '{"time": 1715670000, "lat": 48.1, "lon": 11.5}']
+    properties = ["-V", "5", "-D", "publish", "user-property", "note", "x" * 300]
+    subprocess.run(["mosquitto_pub", "-h", "127.0.0.1", "-p", str(mosquitto.port), *message, *properties], check=True)
+    daemon.wait_for_events(1)
+
+
 def test_an_oversized_message_is_counted_and_not_delivered_again(daemons, mosquitto):
     daemon = daemons(fleet_on(mosquitto.start().url)).start()
     publish(mosquitto.url, [("gps/big", b" " * (2**24 + 1)), *messages(convoy())])

@@ -14,11 +14,13 @@ async def test_the_private_attributes_that_the_adapter_uses_are_there():
     plain = aiomqtt.Client("127.0.0.1")
     assert isinstance(plain._client, paho.Client)
     assert all(isinstance(getattr(plain, name), asyncio.Future) for name in ("_connected", "_disconnected"))
-    for name in "connect", "disconnect", "message", "publish", "socket_open", "socket_register_write":
+    for name in "connect", "disconnect", "publish", "socket_open", "socket_register_write":
         assert getattr(plain._client, f"on_{name}") == getattr(plain, f"_on_{name}")
     assert list(inspect.signature(plain._client._packet_queue).parameters)[:4] == ["command", "packet", "mid", "qos"]
     assert "self._sock_recv(" in inspect.getsource(paho.Client._packet_read)
-    assert (callable(plain._client._sock_close), paho.MQTTMessage(topic=b"a")._topic) == (True, b"a")
+    assert "self._handle_publish()" in inspect.getsource(paho.Client._packet_handle)
+    assert {"command", "packet"} <= plain._client._in_packet.keys()
+    assert callable(plain._client._sock_close)
 
 
 async def test_reading_stops_when_the_batch_is_full_and_only_what_is_acknowledged_stays_away(broker, monkeypatch):
