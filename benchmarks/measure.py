@@ -2,7 +2,6 @@
 
 import argparse
 import math
-import os
 import subprocess
 import sys
 import tempfile
@@ -11,6 +10,15 @@ from pathlib import Path
 from typing import NamedTuple
 
 TRODDEN = [sys.executable, "-m", "trodden"]
+# A child's peak memory starts at its parent's, so a small process stands between.
+_LAUNCHER = """
+import os, sys, time
+start = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+with open(sys.argv[1], "w") as report:
+    print(usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024, file=report)
+sys.exit(os.waitstatus_to_exitcode(status))
+"""
 
 
 class Cost(NamedTuple):
@@ -31,17 +39,12 @@ def process_cost(command, runs=1, **popen):
     """The cheapest of some runs of a whole process, with its peak resident memory."""
     costs = []
     for _ in range(runs):
-        with tempfile.TemporaryFile() as errors:
-            start = time.perf_counter()
-            process = subprocess.Popen(
-                list(map(str, command)), **{"stdout": subprocess.DEVNULL, "stderr": errors} | popen
-            )
-            _, status, usage = os.wait4(process.pid, 0)
-            process.returncode = os.waitstatus_to_exitcode(status)
-            costs.append(Cost(usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024))
-            if process.returncode:
-                errors.seek(0)
-                raise RuntimeError(f"{command} ended with {process.returncode}: {errors.read()[-500:].decode()}")
+        with tempfile.NamedTemporaryFile("r") as report:
+            launch = [sys.executable, "-S", "-c", _LAUNCHER, report.name, *map(str, command)]
+            done = subprocess.run(launch, **{"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE} | popen)
+            if done.returncode:
+                raise RuntimeError(f"{command} ended with {done.returncode}: {(done.stderr or b'')[-500:].decode()}")
+            costs.append(Cost(*map(float, report.read().split())))
     return min(costs)
 
 

@@ -17,7 +17,7 @@ one query or report to the next; under `[streams.NAME]` they are that stream's d
 | value | written as |
 |---|---|
 | `DURATION` | `45s`, `10m`, `2h`, `30d`, `1h30m`, or a number of seconds |
-| `COUNT\\|SHARE` | `5` is a count. `2%` or `0.02` is a share of the trips, sessions or readings in the time range, computed exactly. `1.0` is refused as ambiguous |
+| `COUNT\\|SHARE` | `5` is a count; `2%` or `0.02` is an exact share of the units in range; `1.0` is refused |
 | `TIME` | an ISO date or date-time; without an offset, in `timezone` |
 | `DAYS` | `mon-fri`, `sat,sun` |
 | `METRES` | `150`, `150m`, `3km` |
