@@ -1,7 +1,7 @@
 """A result in the envelope that every interface shares."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -16,10 +16,14 @@ from trodden.core.query import Query
 from trodden.core.result import Result
 from trodden.core.snapshot import Snapshot
 from trodden.core.times import iso
-from trodden.daemon.output import checked_format, format_by_suffix
+from trodden.daemon.output import TABLE_TOP, checked_format, format_by_suffix
 from trodden.daemon.output.csv_text import csv_rows
+from trodden.daemon.output.html_page import page
 from trodden.daemon.output.json_text import json_rows
 from trodden.daemon.output.table_text import answer_table
+from trodden.daemon.output.tiles import OPEN_STREET_MAP, OPEN_STREET_MAP_CREDIT
+
+_MOST_ON_A_PAGE = 1000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -91,6 +95,23 @@ class Answer:
                 yield b"]}\n"
             case "spmf":
                 yield from entry.load().spmf(self.result)
+            case "html":
+                yield self._best(_MOST_ON_A_PAGE)._report()
+
+    def _best(self, count: int) -> "Answer":
+        return replace(self, result=replace(self.result, patterns=self.result.patterns.slice(0, count)))
+
+    def _report(self) -> bytes:
+        content: dict[str, object] = {
+            "answer": self.to_dict(),
+            "csv": b"".join(self.render("csv")).decode(),
+            "tiles": {"address": OPEN_STREET_MAP, "credit": OPEN_STREET_MAP_CREDIT},
+        }
+        if self.envelope["kind"] == "colocations":
+            from trodden.daemon.output.instances import instance_maps  # it loads that kind's kernels
+
+            content["instances"] = instance_maps(self.result)
+        return page("report.js", content, OPEN_STREET_MAP).html
 
     def _flat(self) -> pa.Table:
         return KINDS[self.envelope["kind"]].load().flat(self.result.patterns)
@@ -108,5 +129,4 @@ class Answer:
         return self.patterns if key == "patterns" else self.envelope[key]
 
     def __repr__(self) -> str:
-        best = Answer(self.envelope, Result(patterns=self.result.patterns.slice(0, 20), total=0, units=0))
-        return answer_table(best.to_dict())
+        return answer_table(self._best(TABLE_TOP).to_dict())

@@ -17,8 +17,8 @@ def row(route: Mapping[str, Any]) -> dict[str, str]:
         "km": f"{route['km']:.1f}" if route["km"] else "",
         "trips": f"{route['support']:,}",
         "devices": f"{route['devices']:,}",
-        "median": _duration(seconds["median"]) if route["legs"] else "",
-        "p10-p90": f"{_duration(seconds['p10'])}-{_duration(seconds['p90'])}" if route["legs"] else "",
+        "median": duration(seconds["median"]) if route["legs"] else "",
+        "p10-p90": f"{duration(seconds['p10'])}-{duration(seconds['p90'])}" if route["legs"] else "",
     }
 
 
@@ -36,7 +36,7 @@ def _heading(line: list[list[float]]) -> str:
     return _COMPASS[round(math.degrees(math.atan2(east, last_lat - lat)) / 45) % 8]
 
 
-def _duration(seconds: float) -> str:
+def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{round(seconds, 1 if seconds < 20 else 0):g}s"
     minutes = round(seconds / 60, 1 if seconds < 600 else 0)

@@ -15,6 +15,7 @@ from trodden import __version__
 from trodden.core.errors import UsageError, suggest
 from trodden.core.times import iso
 from trodden.daemon import clock
+from trodden.daemon.answer import Answer
 from trodden.daemon.api import openapi
 from trodden.daemon.api.bodies import Bodies
 from trodden.daemon.api.guard import Access, bears, refusal
@@ -22,6 +23,8 @@ from trodden.daemon.api.queries import QueryPool, answer_response, given_in
 from trodden.daemon.ingest import StoreUnavailable
 from trodden.daemon.ledger import Delivery
 from trodden.daemon.output import MEDIA_TYPES, checked_format
+from trodden.daemon.output.html_page import page
+from trodden.daemon.resolve import Given
 from trodden.daemon.searching import search
 from trodden.daemon.service import Service
 from trodden.daemon.stream import Stream
@@ -38,6 +41,7 @@ def make_app(service: Service, control_token: str) -> FastAPI:
     app = FastAPI(title="trodden", version=__version__, docs_url=None, redoc_url=None, openapi_url=None)
     for error_type in (StarletteHTTPException, RequestValidationError, UsageError, StoreUnavailable, MemoryError):
         app.add_exception_handler(error_type, _error_response)
+    app.add_exception_handler(Exception, _failure_response)
 
     def router(access: Access) -> APIRouter:
         async def guard(request: Request) -> None:
@@ -57,6 +61,39 @@ def make_app(service: Service, control_token: str) -> FastAPI:
         return service.streams[name]
 
     NamedStream = Annotated[Stream, Depends(named_stream)]
+
+    async def answer_to(request: Request, stream: Stream, given: Given) -> Answer:
+        query, default = stream.config.query(given, also_known=("format",)), service.defaults[stream.name]
+        with service.metrics.query_seconds.labels(stream.name).time():
+            return await pool.run(request, default.answer if query == default.query else partial(search, stream, query))
+
+    @app.get("/", include_in_schema=False)
+    async def dashboard() -> Response:
+        """It holds no data, and so needs no token."""
+        locked = {"locked": bool(service.config.tokens.read)}
+        html, policy = page("live.js", locked, service.config.service.tiles, connects=True)
+        headers = {"Content-Security-Policy": f"{policy}; frame-ancestors 'none'"}
+        return Response(html, headers=headers, media_type=MEDIA_TYPES["html"])
+
+    @reading.get("/dashboard/status", include_in_schema=False)
+    async def dashboard_status() -> Response:
+        options = service.config.service
+        return json_response(
+            {
+                "streams": await _statuses(service),
+                "now": iso(clock.now()),
+                "problems": service.health.problems,
+                "tiles": {"address": options.tiles, "credit": options.tiles_credit},
+            }
+        )
+
+    @reading.get("/dashboard/instances/{name}", include_in_schema=False)
+    async def dashboard_instances(stream: NamedStream, request: Request) -> Response:
+        """Where the instances of the query's best co-location are."""
+        from trodden.daemon.output.instances import instance_maps  # it loads that kind's kernels
+
+        answer = await answer_to(request, stream, given_in(request, stream.config.entry.query.declared()) | {"top": 1})
+        return json_response(await pool.run(request, partial(asyncio.to_thread, instance_maps, answer.result)))
 
     @app.get("/healthz")
     async def alive() -> Response:
@@ -87,8 +124,7 @@ def make_app(service: Service, control_token: str) -> FastAPI:
     @reading.get("/v1/streams")
     async def streams() -> Response:
         """Each stream's window, and the account of its input since the daemon started."""
-        await service.loaded.wait()
-        return json_response({"streams": [await _status(service, stream) for stream in service.streams.values()]})
+        return json_response({"streams": await _statuses(service)})
 
     @reading.get(
         "/v1/streams/{name}/patterns",
@@ -98,12 +134,7 @@ def make_app(service: Service, control_token: str) -> FastAPI:
         """The patterns in every event acknowledged so far."""
         given = given_in(request, stream.config.entry.query.declared())
         format = checked_format(stream.config.entry, str(given.pop("format", None) or "json"))
-        query, default = stream.config.query(given, also_known=("format",)), service.defaults[stream.name]
-        with service.metrics.query_seconds.labels(stream.name).time():
-            answer = await pool.run(
-                request, default.answer if query == default.query else partial(search, stream, query)
-            )
-        return await answer_response(answer, format)
+        return await answer_response(await answer_to(request, stream, given), format)
 
     @reading.get(
         "/v1/streams/{name}/reports/{report}", openapi_extra={"parameters": [openapi.format_parameter(service)]}
@@ -156,12 +187,18 @@ def make_app(service: Service, control_token: str) -> FastAPI:
     return app
 
 
+async def _statuses(service: Service) -> list[dict[str, object]]:
+    await service.loaded.wait()
+    return [await _status(service, stream) for stream in service.streams.values()]
+
+
 async def _status(service: Service, stream: Stream) -> dict[str, object]:
     snapshot = await stream.snapshot()
     return {
         "name": stream.name,
         "kind": stream.config.entry.name,
         "topics": stream.config.topics,
+        "files": stream.config.files,
         "events": snapshot.events,
         "oldest": iso(snapshot.oldest),
         "newest": iso(snapshot.newest),
@@ -181,3 +218,7 @@ async def _error_response(request: Request, error: Exception) -> Response:
     if isinstance(error, MemoryError):
         return json_response({"error": "there is not enough memory for this"}, 503)
     return json_response({"error": str(error)}, 503 if isinstance(error, StoreUnavailable) else 400)
+
+
+async def _failure_response(request: Request, error: Exception) -> Response:
+    return json_response({"error": "trodden failed; its log has the cause"}, 500)

@@ -12,14 +12,15 @@ MEDIA_TYPES = {
     "csv": "text/csv; charset=utf-8",
     "geojson": "application/geo+json",
     "spmf": "text/plain; charset=utf-8",
+    "html": "text/html; charset=utf-8",
 }
 TABLE_TOP = 20
 SERVED_TOP = 100
-_SUFFIXES = {"txt": "table", "ndjson": "jsonl"}
+_SUFFIXES = {"txt": "table", "ndjson": "jsonl", "htm": "html"}
 
 
 def formats_of(entry: KindEntry) -> tuple[str, ...]:
-    return ("table", "json", "jsonl", "csv", *entry.own_formats)
+    return ("table", "json", "jsonl", "csv", *entry.own_formats, "html")
 
 
 def checked_format(entry: KindEntry, name: str) -> str:

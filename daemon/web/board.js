@@ -1,0 +1,96 @@
+// One answer: its figures, its table, and the picture that its kind draws beside it.
+
+import { ColocationsView } from "./colocations.js";
+import { el, refill } from "./dom.js";
+import { figure } from "./figure.js";
+import { RangesView } from "./ranges.js";
+import { RoutesView } from "./routes.js";
+import { SessionsView } from "./sessions.js";
+import { Table } from "./table.js";
+import { capital, count, period } from "./text.js";
+
+// A view has identity(pattern) and columns(answer); one that draws also has a `stage`, and show, pick and hover.
+const KINDS = {
+  routes: { View: RoutesView, title: "Frequent routes", nouns: "routes", units: "trips" },
+  sequences: { View: SessionsView, title: "Frequent sequences", nouns: "sequences", units: "sessions" },
+  paths: { View: SessionsView, title: "Frequent paths", nouns: "paths", units: "sessions" },
+  colocations: { View: ColocationsView, title: "Co-locations", nouns: "co-locations", units: "instances" },
+  ranges: { View: RangesView, title: "Usual ranges", nouns: "patterns", units: "readings" },
+};
+
+/** Short enough for a URL, and the same in every answer. */
+function keyOf(identity) {
+  let [low, high] = [0x811c9dc5, 0x9e3779b9];
+  for (const letter of JSON.stringify(identity)) {
+    low = Math.imul(low ^ letter.codePointAt(0), 0x01000193);
+    high = Math.imul(high ^ (high >>> 15) ^ low, 0x85ebca6b);
+  }
+  return (low >>> 0).toString(36) + (high >>> 0).toString(36);
+}
+
+export class Board {
+  #patterns = new Map();
+  #picked = null;
+  #shown = null;
+  #period = el("p.period");
+  #figures = el("div.figures");
+  #caption = el("h2");
+  #notes = el("div.notes", { role: "status" });
+
+  /** `host` has tiles, instances(pattern), onPick(key) and buttons; live, also ask(options) and extra figures. */
+  constructor(kind, host) {
+    const { View, title, nouns, units } = KINDS[kind];
+    Object.assign(this, { host, title, nouns, units });
+    const choose = (pattern) => this.#choose(pattern && keyOf(this.view.identity(pattern)));
+    this.view = new View({ ...host, choose });
+    this.table = new Table(title, {
+      onPick: (key) => this.#choose(key),
+      onHover: (key) => this.view.hover?.(this.#patterns.get(key)),
+    });
+    this.heading = el("section.heading", {},
+      el("div.title", {}, el("h1", {}, title), this.#period), this.#figures, host.figures);
+    const list = el("section.panel.list", {},
+      el("header", {}, this.#caption, host.buttons), this.#notes, el("div.scroller", {}, this.table.element));
+    this.element = el(`main.board.${kind}`, {}, list, this.view.stage);
+  }
+
+  show(answer) {
+    const { patterns, total, input, window, query, notes } = answer;
+    const entries = patterns.map((pattern, at) => ({ key: keyOf(this.view.identity(pattern)), pattern, rank: at + 1 }));
+    this.#patterns = new Map(entries.map(({ key, pattern }) => [key, pattern]));
+    const nouns = query.min_confidence ? "rules" : this.nouns;
+    refill(this.#period, window.from && `Data from ${period(window.from, window.to, query.timezone)}`);
+    const figures = [[nouns, total], [this.units, input.units], ["events", input.events]];
+    refill(this.#figures, figures.map(([label, number]) => el("div.figure", {}, figure(label, count(number)))));
+    const part = patterns.length < total ? `The first ${count(patterns.length)} of ${count(total)}` : null;
+    refill(this.#caption, part ?? (total ? capital(nouns) : `No ${nouns}`));
+    const remarks = [...notes, this.view.remark?.(answer)].filter(Boolean);
+    refill(this.#notes, remarks.map((note) => el("p", {}, note)));
+    this.table.show(this.view.columns(answer), entries);
+    this.view.show?.(answer);
+    this.#showPick(!this.#shown);
+  }
+
+  pick(key) {
+    if (key === this.#picked) return;
+    [this.#picked, this.#shown] = [key, null];
+    this.#showPick(true);
+  }
+
+  /** A picked pattern that new events push off the list stays in view; one that a new question does, does not. */
+  newQuestion() {
+    this.#shown = null;
+  }
+
+  #choose(key) {
+    this.pick(key ?? null);
+    this.host.onPick(this.#picked);
+  }
+
+  #showPick(reveal) {
+    const listed = this.#patterns.get(this.#picked);
+    this.#shown = listed ?? this.#shown;
+    this.table.pick(this.#picked, reveal);
+    this.view.pick?.(this.#shown, { reveal, listed: Boolean(listed) });
+  }
+}

@@ -1,0 +1,167 @@
+// The query's controls. Each stands for one option; while that is not given, it shows the stream's default.
+
+import { el, fill, icon } from "./dom.js";
+import { spaced } from "./text.js";
+
+const DAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
+const LAST = { "1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days" };
+const HOURS = ["07:00-09:30", "09:30-16:00", "16:00-19:00", "19:00-07:00"];
+const SELECT = ["all", "closed", "maximal"];
+const ENDS = [["starts_with", "Starts with"], ["contains", "Contains"], ["ends_with", "Ends with"]];
+const SESSIONS = { frequency: ["support", "Sessions, count or %"], select: SELECT, more: [...ENDS, ["min_length", "Fewest steps"]] };
+const KINDS = {
+  routes: {
+    frequency: ["support", "Trips, count or %"],
+    select: ["distinct", ...SELECT],
+    more: [...ENDS, ["min_km", "Least km"], ["min_devices", "Fewest devices"], ["device", "Only these devices"]],
+  },
+  sequences: { ...SESSIONS, more: [...SESSIONS.more, ["min_confidence", "Rules of this confidence"]] },
+  paths: SESSIONS,
+  colocations: {
+    frequency: ["prevalence", "Prevalence"],
+    select: SELECT,
+    more: [["contains", "Contains"], ["max_size", "Most features"]],
+  },
+  ranges: {
+    frequency: ["support", "Support, number or %"],
+    select: ["summary", "all"],
+    more: [["attributes", "Only these attributes"], ["step", "Round bounds to"], ["clusters", "Entries"]],
+  },
+};
+
+const labelled = (label, ...fields) => el("label.field", {}, el("span", {}, label), fields);
+const grouped = (label, ...fields) =>
+  el("div.field", { role: "group", "aria-label": label }, el("span", {}, label), el("div.row", {}, fields));
+
+export class Controls {
+  #updates = [];
+  #given = new URLSearchParams();
+  #resolved = {};
+  #chips = el("div.chips");
+  #reset = el("button.plain", { type: "button" }, "Reset");
+
+  /** `ask(changes)` changes some options. */
+  constructor(kind, ask) {
+    const { frequency: [measure, label], select, more } = KINDS[kind];
+    this.ask = ask;
+    const always = [
+      ...this.#period(),
+      labelled("Hours", this.#text("hours", { hint: "all day", suggestions: HOURS })),
+      grouped("Days", this.#days()),
+      grouped(label,
+        this.#text(`min_${measure}`, { "aria-label": `Least ${measure}` }), "to",
+        this.#text(`max_${measure}`, { "aria-label": `Greatest ${measure}`, hint: "any" })),
+    ];
+    this.inView = new Set(["last", "since", "until", "hours", "days", `min_${measure}`, `max_${measure}`]);
+    const drawer = el("div.drawer", { hidden: true },
+      more.map(([name, title]) => labelled(title, this.#text(name))),
+      labelled("Select", this.#choice("select", select)),
+      labelled("List at most", this.#choice("top", ["20", "100", "500", "1000"])),
+      labelled("Time zone", this.#text("timezone", { suggestions: Intl.supportedValuesOf("timeZone") })));
+    const opener = el("button", { type: "button", "aria-expanded": "false" }, icon("more"), "More");
+    opener.addEventListener("click", () => opener.setAttribute("aria-expanded", !drawer.toggleAttribute("hidden")));
+    this.#reset.addEventListener("click", () => {
+      ask(Object.fromEntries([...this.#given.keys()].map((name) => [name, null])));
+      opener.focus();
+    });
+    this.opener = opener;
+    this.element = el("section.controls", { "aria-label": "The query" }, always, opener, this.#chips, this.#reset, drawer);
+  }
+
+  showGiven(options) {
+    this.#given = options;
+    this.#reset.hidden = !options.size;
+    fill(this.#chips, [...options].filter(([name]) => !this.inView.has(name)).map((option) => this.#chip(...option)));
+    for (const update of this.#updates) update(true);
+  }
+
+  /** New answers come while the viewer types, so this leaves what is typed alone. */
+  showResolved(query) {
+    this.#resolved = query;
+    for (const update of this.#updates) update(false);
+  }
+
+  #chip(name, value) {
+    const onclick = () => {
+      this.ask({ [name]: this.#given.getAll(name).filter((other) => other !== value) });
+      this.opener.focus();
+    };
+    const properties = { type: "button", "aria-label": `Remove ${spaced(name)} ${value}`, onclick };
+    return el("button.chip", properties, el("small", {}, spaced(name)), el("bdi", {}, value), icon("close"));
+  }
+
+  #text(name, { hint = "", suggestions, ...properties } = {}) {
+    const list = suggestions && `${name}-suggestions`;
+    const onchange = () => this.ask({ [name]: input.value.trim() });
+    const input = el("input", { name, list, autocomplete: "off", spellcheck: "false", onchange, ...properties });
+    this.#updates.push((anew) => {
+      if (anew) input.value = this.#given.get(name) ?? "";
+      const usual = this.#given.has(name) ? null : this.#resolved[name];
+      input.placeholder = usual == null || typeof usual === "object" ? hint : usual;
+    });
+    return [input, list && el("datalist", { id: list }, suggestions.map((value) => el("option", { value })))];
+  }
+
+  #choice(name, values) {
+    const select = el("select", { name, onchange: () => this.ask({ [name]: select.value }) },
+      values.map((value) => el("option", { value }, value)));
+    this.#updates.push(() => choose(select, `${this.#given.get(name) ?? this.#resolved[name] ?? values[0]}`));
+    return select;
+  }
+
+  #period() {
+    const dates = [["since", "From"], ["until", "Until"]].map(([name, label]) => {
+      const onchange = () => this.ask({ [name]: input.value, last: null });
+      const input = el("input", { name, type: "datetime-local", onchange });
+      this.#updates.push((anew) => {
+        if (anew && input !== document.activeElement) input.value = asLocal(this.#given.get(name));
+      });
+      return labelled(label, input);
+    });
+    const showDates = (shown) => dates.forEach((field) => (field.hidden = !shown));
+    const onchange = () => {
+      showDates(select.value === "dates");
+      if (select.value !== "dates") this.ask({ last: select.value, since: null, until: null });
+    };
+    const choices = Object.entries({ "": "Whole stream", ...LAST, dates: "Between dates" });
+    const select = el("select", { name: "period", onchange }, choices.map(([value, text]) => el("option", { value }, text)));
+    this.#updates.push((anew) => {
+      if (!anew) return;
+      const dated = this.#given.has("since") || this.#given.has("until") || dates.some((d) => d.matches(":focus-within"));
+      choose(select, this.#given.get("last") ?? (dated ? "dates" : ""));
+      showDates(dated);
+    });
+    return [labelled("Period", select), ...dates];
+  }
+
+  /** With no day lit, all count. */
+  #days() {
+    const lit = new Set();
+    const buttons = DAYS.map((day) => {
+      const onclick = () => {
+        if (!lit.delete(day)) lit.add(day);
+        this.ask({ days: DAYS.filter((one) => lit.has(one)).join() });
+      };
+      return el("button.day", { type: "button", "aria-label": day, onclick }, day.slice(0, 2));
+    });
+    this.#updates.push((anew) => {
+      // The daemon spells out a span such as mon-fri.
+      const days = anew ? this.#given.get("days") : this.#resolved.days;
+      DAYS.forEach((day, at) => {
+        lit[days?.split(",").includes(day) ? "add" : "delete"](day);
+        buttons[at].setAttribute("aria-pressed", lit.has(day));
+      });
+    });
+    return el("div.days", {}, buttons);
+  }
+}
+
+/** A URL may hold a value that the list does not offer. */
+function choose(select, value) {
+  if (![...select.options].some((option) => option.value === value)) select.append(el("option", { value }, value));
+  if (select.value !== value) select.value = value;
+}
+
+function asLocal(moment) {
+  return moment ? `${moment}T00:00`.slice(0, 16) : "";
+}

@@ -1,0 +1,111 @@
+// A Leaflet map that is painted by hand on two canvases: one for everything, and one for what is picked.
+
+import { el, iconButton } from "./dom.js";
+import { streetsButton } from "./streets.js";
+
+// Thousands of Leaflet paths would be slow; its renderer alone still gives panning, zooming and sharp pixels.
+const Canvas = L.Canvas.extend({
+  _draw() {
+    this._ctx.save();
+    this._ctx.lineCap = this._ctx.lineJoin = "round";
+    this.options.paint(this._ctx);
+    this._ctx.restore();
+  },
+  repaint() {
+    if (this._bounds) this._redraw();
+  },
+});
+
+function control(position, element) {
+  L.DomEvent.disableClickPropagation(element);
+  return Object.assign(L.control({ position }), { onAdd: () => element });
+}
+
+/** The box around most of the values: a few trips to another city must not shrink this one to a dot. */
+function extent(values) {
+  const sorted = Float64Array.from(values).sort();
+  const at = (share) => sorted[Math.round(share * (sorted.length - 1))];
+  const reach = 1.5 * (at(0.9) - at(0.1));
+  const near = sorted.filter((value) => value >= at(0.1) - reach && value <= at(0.9) + reach);
+  return [near[0], near.at(-1)];
+}
+
+export class PaintedMap {
+  #positions = [];
+  #origin = null;
+  #framed = false;
+  legend = el("div.legend");
+
+  /** Without `tiles`, positions are x, y on a plane. */
+  constructor(element, tiles, paint, paintAbove = () => {}) {
+    const surface = tiles ? { minZoom: 1, maxZoom: 19 } : { crs: L.CRS.Simple, minZoom: -50, maxZoom: 50 };
+    this.geographic = Boolean(tiles);
+    this.leaflet = L.map(element, { zoomSnap: 0.25, zoomControl: false, attributionControl: false, ...surface });
+    this.leaflet.setView([0, 0], 2);
+    const canvas = (painter) => new Canvas({ paint: (pen) => this.#positions.length && painter(pen), padding: 0.25 });
+    [this.below, this.above] = [canvas(paint), canvas(paintAbove)];
+    const frame = iconButton("frame", "Show everything", () => this.#frameAll());
+    const parts = [this.below, this.above, L.control.zoom(), control("topleft", frame), control("bottomright", this.legend)];
+    if (tiles) parts.push(L.control.scale({ imperial: false }), control("topright", streetsButton(this, tiles)));
+    for (const part of parts) part.addTo(this.leaflet);
+    const resizes = new ResizeObserver(() => this.#resized());
+    const repaint = () => this.repaint();
+    resizes.observe(element);
+    window.addEventListener("themechange", repaint);
+    this.close = () => {
+      resizes.disconnect();
+      window.removeEventListener("themechange", repaint);
+      this.leaflet.remove();
+    };
+  }
+
+  /** The map moves for the first positions, and later only if told that it may and none of them is in view. */
+  cover(positions, mayMove) {
+    this.#positions = positions;
+    this.#origin ??= positions[0]?.[0];
+    const view = this.leaflet.getBounds();
+    if (!this.#framed || (mayMove && !positions.some((at) => view.contains(this.latLng(at))))) this.#frameAll();
+    this.repaint();
+  }
+
+  /** Moves the map if these positions are not all in view, or are too close together to make out. */
+  reveal(positions) {
+    this.leaflet.invalidateSize({ pan: false });
+    const bounds = L.latLngBounds(positions.map((at) => this.latLng(at)));
+    const [zoom, fitting] = [this.leaflet.getZoom(), this.leaflet.getBoundsZoom(bounds)];
+    if (this.leaflet.getBounds().contains(bounds) && fitting - zoom < 2.5) return;
+    this.#frame(bounds, Math.max(zoom, Math.min(fitting - 1, 14)));
+  }
+
+  /** Longitudes go on past 180°, so that a town on the antimeridian stays whole. */
+  latLng([east, north]) {
+    return L.latLng(north, this.geographic ? east - 360 * Math.round((east - (this.#origin ?? east)) / 360) : east);
+  }
+
+  pixel(position) {
+    return this.leaflet.project(this.latLng(position)).subtract(this.leaflet.getPixelOrigin());
+  }
+
+  repaint() {
+    this.below.repaint();
+    this.above.repaint();
+  }
+
+  #resized() {
+    this.leaflet.invalidateSize({ pan: false });
+    if (!this.#framed) this.#frameAll();
+  }
+
+  #frameAll() {
+    this.leaflet.invalidateSize({ pan: false });
+    if (!this.#positions.length || !this.leaflet.getSize().y) return;
+    const places = this.#positions.map((at) => this.latLng(at));
+    const [[south, north], [west, east]] = ["lat", "lng"].map((axis) => extent(places.map((place) => place[axis])));
+    this.#frame(L.latLngBounds([south, west], [north, east]), this.geographic ? 16 : 30);
+    this.#framed = true;
+  }
+
+  #frame(bounds, maxZoom) {
+    this.leaflet.fitBounds(bounds, { padding: [40, 40], maxZoom, animate: false });
+  }
+}

@@ -1,0 +1,206 @@
+// Routes on a map: as wide as their support, coloured by speed, over the net of all frequent steps.
+
+import { el, refill } from "./dom.js";
+import { PaintedMap } from "./map.js";
+import { hasNames, latLon, legSpeeds, routeNames, speed, speedScale } from "./route-facts.js";
+import { arrow, chevrons, dot, keptRight, names, rounded, stroke } from "./strokes.js";
+import { count, counted } from "./text.js";
+import { colour } from "./theme.js";
+
+const PLACE_OPTIONS = { starts_with: "start", contains: "pass", ends_with: "end" };
+const REACH = 10; // pixels from a line, within which the pointer is on it
+
+export class RouteMap {
+  #routes = [];
+  #net = null;
+  #drawn = [];
+  #pins = [];
+  #picked = null;
+  #hovered = null;
+  #most = 1;
+  #clicking = false;
+  #tip = L.tooltip({ direction: "top", offset: [0, -10] });
+
+  constructor(element, host) {
+    this.host = host;
+    this.map = new PaintedMap(element, host.tiles, (pen) => this.#paint(pen), (pen) => this.#paintAbove(pen));
+    const { leaflet } = this.map;
+    leaflet.on("click", (event) => this.#onClick(event.layerPoint));
+    leaflet.on("mousemove", (event) => this.#onPointer(this.#nearest(event.layerPoint)?.route, event.latlng));
+    leaflet.on("mouseout", () => this.#onPointer(null));
+    element.addEventListener("keydown", (event) => {
+      if (event.key !== "Enter" || event.target !== element) return;
+      event.preventDefault();
+      this.#onClick(leaflet.latLngToLayerPoint(leaflet.getCenter()));
+    });
+  }
+
+  show(routes, query, mayMove) {
+    this.#routes = routes.filter((route) => route.line).sort((a, b) => a.support - b.support);
+    this.#most = this.#routes.at(-1)?.support ?? 1;
+    [this.#hovered, this.#drawn] = [null, []];
+    this.scale = speedScale(this.#routes);
+    this.#pins = Object.entries(PLACE_OPTIONS).flatMap(([option, verb]) => {
+      const [lat, lon] = `${query[option]}`.split(",").map(Number);
+      return Number.isFinite(lat + lon) ? [[`${verb} here`, [lon, lat]]] : [];
+    });
+    refill(this.map.legend, this.#routes.length > 0 && this.#legend());
+    const framed = this.#routes.length ? this.#routes : (this.#net ?? []);
+    this.map.cover(framed.flatMap((route) => route.line), mayMove);
+  }
+
+  showNet(steps) {
+    this.#net = steps.filter((step) => step.line);
+    if (this.#routes.length) this.map.repaint();
+    else this.map.cover(this.#net.flatMap((step) => step.line), false);
+  }
+
+  pick(route, reveal) {
+    this.#picked = route?.line ? route : null;
+    if (this.#picked && reveal && !this.#clicking) this.map.reveal(route.line);
+    this.map.repaint();
+  }
+
+  hover(route) {
+    this.#hovered = route?.line ? route : null;
+    this.map.above.repaint();
+  }
+
+  #legend() {
+    const { slow, fast, ramp } = this.scale;
+    const [least, most] = [this.#routes[0].support, this.#most];
+    return [
+      el("div", {}, count(least), el("span.wedge"), counted(most, "trips")),
+      fast > 0 && el("div", {}, count(slow), el("span.ramp", { style: { "--ramp": ramp } }), `${count(fast)} km/h`),
+    ];
+  }
+
+  #pixels(line) {
+    return line.map((position) => this.map.pixel(position));
+  }
+
+  /** The pixels that a distance takes in the middle of the map. */
+  #across(metres) {
+    const { leaflet } = this.map;
+    return (metres * 2 ** leaflet.getZoom()) / (156543 * Math.cos((leaflet.getCenter().lat * Math.PI) / 180));
+  }
+
+  #shape(route) {
+    const widest = Math.max(7, Math.min(14, this.#across(300)));
+    const width = 1.5 + ((widest - 1.5) * route.support) / this.#most;
+    const beside = keptRight(this.#pixels(route.line), width / 2 + 0.75);
+    return { route, width, beside, points: rounded(beside) };
+  }
+
+  #paint(pen) {
+    const ground = colour("ground");
+    if (!this.map.hasStreets) this.#paintNet(pen);
+    this.#drawn = this.#routes.map((route) => this.#shape(route));
+    pen.globalAlpha = this.#picked ? 0.3 : 1;
+    for (const { route, width, points } of this.#drawn) {
+      const ink = this.scale.colourOf(speed(route));
+      if (!this.#picked) stroke(pen, points, ground, width + 1.5);
+      stroke(pen, points, ink, width);
+      if (this.#picked) continue;
+      arrow(pen, points, ink, width);
+      if (width >= 4) chevrons(pen, points, "#fff", width, 56);
+    }
+  }
+
+  #paintNet(pen) {
+    const lines = (this.#net ?? this.#routes).map(({ line }) => this.#pixels(line));
+    for (const [name, width] of [["built", Math.max(10, this.#across(900))], ["road", Math.max(1.5, this.#across(70))]]) {
+      const ink = colour(name);
+      for (const points of lines) stroke(pen, points, ink, Math.min(width, 160));
+    }
+  }
+
+  #paintAbove(pen) {
+    const [ink, ground] = [colour("ink"), colour("ground")];
+    if (this.#hovered && this.#hovered !== this.#picked) this.#paintRaised(pen, this.#hovered, false);
+    if (this.#picked) this.#paintRaised(pen, this.#picked, true);
+    const pins = this.#pins.map(([name, position]) => [name, this.map.pixel(position)]);
+    for (const [, point] of pins) dot(pen, point, 6, colour("accent"), ground);
+    names(pen, [...pins, ...this.#landmarks()], ink, ground);
+  }
+
+  #paintRaised(pen, route, byLeg) {
+    const [ink, ground, shape] = [colour("ink"), colour("ground"), this.#shape(route)];
+    const [width, points] = [Math.max(shape.width, 7), shape.points];
+    stroke(pen, points, ink, width + 3.5);
+    stroke(pen, points, this.scale.colourOf(speed(route)), width);
+    // Rounding makes four pieces of each leg, and a piece or two more at each end.
+    const piece = (leg) => points.slice(leg && 4 * leg + 1, leg === route.legs.length - 1 ? undefined : 4 * leg + 6);
+    if (byLeg) legSpeeds(route).forEach((leg, at) => stroke(pen, piece(at), this.scale.colourOf(leg.speed), width));
+    chevrons(pen, points, "#fff", width, 36);
+    dot(pen, points[0], width / 2 + 2, ground, ink);
+    arrow(pen, points, ink, width + 4);
+  }
+
+  /** Each name of a zone or label, at the middle of the places that bear it. */
+  #landmarks() {
+    const seen = new Map();
+    for (const route of this.#routes.toReversed()) {
+      const named = hasNames(route)
+        ? route.places.map((name, at) => [name, route.line[at]])
+        : [[route.from, route.line[0]], [route.to, route.line.at(-1)]];
+      for (const [name, position] of named.filter(([name]) => name)) {
+        if (!seen.has(name)) seen.set(name, []);
+        seen.get(name).push(position);
+      }
+    }
+    return [...seen].map(([name, positions]) => [name, L.bounds(this.#pixels(positions)).getCenter()]);
+  }
+
+  /** The topmost route under a point, and its nearest leg. */
+  #nearest(point) {
+    let best = null;
+    for (const { route, width, beside } of this.#drawn) {
+      beside.forEach((start, leg) => {
+        const gap = Math.max(0, L.LineUtil.pointToSegmentDistance(point, start, beside[leg + 1] ?? start) - width / 2);
+        if (gap < REACH && (!best || gap < best.gap || (gap === best.gap && route !== best.route))) {
+          best = { route, leg, gap };
+        }
+      });
+    }
+    return best;
+  }
+
+  #onPointer(route, position) {
+    if ((route ?? null) !== this.#hovered) this.hover(route);
+    this.map.leaflet.getContainer().classList.toggle("pointing", Boolean(route));
+    if (!route || this.map.leaflet.getContainer().querySelector(".leaflet-popup")) return this.#tip.close();
+    const facts = el("div", {}, el("b", {}, routeNames(route)[0]), el("div", {}, counted(route.support, "trips")));
+    this.#tip.setLatLng(position).setContent(facts).openOn(this.map.leaflet);
+  }
+
+  #onClick(point) {
+    const [hit, position] = [this.#nearest(point), this.map.leaflet.layerPointToLatLng(point)];
+    this.#clicking = true;
+    this.host.choose(hit?.route);
+    this.#clicking = false;
+    if (this.host.ask) this.#offer(position, hit ? this.#placeOf(hit) : latLon([position.wrap().lng, position.lat]));
+  }
+
+  /** A leg runs from the entry into a place to the entry into the next, so its middle is inside the place. */
+  #placeOf({ route, leg }) {
+    if (hasNames(route)) return route.places[leg];
+    const [from, to] = [route.line[leg], route.line[leg + 1] ?? route.line[leg]].map((at) => this.map.latLng(at));
+    const middle = L.latLngBounds(from, to).getCenter().wrap();
+    return latLon([middle.lng, middle.lat]);
+  }
+
+  #offer(position, place) {
+    const { leaflet } = this.map;
+    const buttons = Object.entries(PLACE_OPTIONS).map(([option, verb]) => {
+      const onclick = () => {
+        leaflet.closePopup().getContainer().focus({ preventScroll: true });
+        this.host.ask({ [option]: place });
+      };
+      return el("button.small", { type: "button", onclick }, `${verb} here`);
+    });
+    this.#tip.close();
+    leaflet.openPopup(el("div.offer", {}, el("small", {}, "Only routes that"), buttons), position, { maxWidth: 340 });
+    buttons[0].focus({ preventScroll: true });
+  }
+}

@@ -1,0 +1,33 @@
+// The street map. Its tiles tell another server where the viewer looks, so they load only once asked for.
+
+import { el } from "./dom.js";
+import { recall, remember } from "./memory.js";
+
+const OPEN_STREET_MAP = "tile.openstreetmap.org";
+
+export function streetsButton(map, { address, credit }) {
+  const host = address.split("/")[2].replace("{s}.", "");
+  const source = host === OPEN_STREET_MAP ? "OpenStreetMap" : host;
+  const layer = L.tileLayer(address, { maxZoom: 19, className: "streets" });
+  const link = { href: "https://www.openstreetmap.org/copyright", target: "_blank", rel: "noopener" };
+  const credits = el("small.credit", {}, credit.includes("OpenStreetMap") ? el("a", link, credit) : credit);
+  const button = el("button", { type: "button", onclick: () => toggle() },
+    "Street map", el("small", {}, `loads tiles from ${source}`));
+
+  function show(streets) {
+    map.hasStreets = streets;
+    credits.hidden = !streets;
+    button.setAttribute("aria-pressed", streets);
+    if (streets) layer.addTo(map.leaflet);
+    else layer.remove();
+  }
+
+  function toggle() {
+    show(!map.hasStreets);
+    remember(`streets from ${host}`, map.hasStreets);
+    map.repaint();
+  }
+
+  show(recall(`streets from ${host}`) === "true");
+  return el("div.streets-switch", {}, button, credits);
+}

@@ -1,0 +1,30 @@
+// Numbers and times for people.
+
+const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
+const ROUGH = new Intl.NumberFormat("en", { maximumSignificantDigits: 3, roundingPriority: "morePrecision", maximumFractionDigits: 0 });
+
+export const count = (number) => WHOLE.format(number);
+export const amount = (number) => ROUGH.format(number);
+export const percent = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
+export const counted = (number, nouns) => `${count(number)} ${number === 1 ? nouns.slice(0, -1) : nouns}`;
+export const capital = (text) => text[0].toUpperCase() + text.slice(1);
+export const spaced = (name) => name.replaceAll("_", " ");
+
+export function duration(seconds) {
+  if (seconds < 100) return `${+seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
+  if (seconds < 6000) return `${+(seconds / 60).toFixed(seconds < 600 ? 1 : 0)} min`;
+  if (seconds < 48 * 3600) return `${+(seconds / 3600).toFixed(1)} h`;
+  const days = seconds / 86400;
+  return days < 730 ? `${Math.round(days)} days` : `${Math.round(days / 365.25)} years`;
+}
+
+export function period(from, to, timeZone) {
+  const [start, end] = [new Date(from), new Date(to)];
+  const timeStyle = end - start < 14 * 86400e3 ? "short" : undefined;
+  const written = (zone) => new Intl.DateTimeFormat("en-GB", { dateStyle: "medium", timeStyle, timeZone: zone });
+  try {
+    return `${written(timeZone).formatRange(start, end)} (${timeZone})`;
+  } catch {
+    return `${written("UTC").formatRange(start, end)} (UTC)`; // the daemon may know zones that the browser does not
+  }
+}
