@@ -21,13 +21,17 @@ function control(position, element) {
   return Object.assign(L.control({ position }), { onAdd: () => element });
 }
 
-/** The box around most of the values: a few trips to another city must not shrink this one to a dot. */
-function extent(values) {
-  const sorted = Float64Array.from(values).sort();
-  const at = (share) => sorted[Math.round(share * (sorted.length - 1))];
-  const reach = 1.5 * (at(0.9) - at(0.1));
-  const near = sorted.filter((value) => value >= at(0.1) - reach && value <= at(0.9) + reach);
-  return [near[0], near.at(-1)];
+/** The ends of the values, without stragglers: a few trips to another city must not shrink this one to a dot. */
+function extent(values, weights) {
+  const order = [...values.keys()].sort((a, b) => values[a] - values[b]);
+  const total = weights.reduce((sum, weight) => sum + weight, 0);
+  const quantile = (share) => {
+    let left = share * total;
+    return values[order.find((at) => (left -= weights[at]) <= 0)];
+  };
+  const [low, high] = [quantile(0.1), quantile(0.9)];
+  const near = order.filter((at) => Math.abs(values[at] - (low + high) / 2) <= 1.75 * (high - low));
+  return [values[near[0]], values[near.at(-1)]];
 }
 
 export class PaintedMap {
@@ -44,7 +48,7 @@ export class PaintedMap {
     this.leaflet.setView([0, 0], 2);
     const canvas = (painter) => new Canvas({ paint: (pen) => this.#positions.length && painter(pen), padding: 0.25 });
     [this.below, this.above] = [canvas(paint), canvas(paintAbove)];
-    const frame = iconButton("frame", "Show everything", () => this.#frameAll());
+    const frame = iconButton("frame", "Fit the map to the patterns", () => this.#frameAll());
     const parts = [this.below, this.above, L.control.zoom(), control("topleft", frame), control("bottomright", this.legend)];
     if (tiles) parts.push(L.control.scale({ imperial: false }), control("topright", streetsButton(this, tiles)));
     for (const part of parts) part.addTo(this.leaflet);
@@ -59,7 +63,10 @@ export class PaintedMap {
     };
   }
 
-  /** The map moves for the first positions, and later only if told that it may and none of them is in view. */
+  /**
+   * Positions are [east, north], or [east, north, weight]. The map moves for the first ones, and later only if told
+   * that it may and none of them is in view.
+   */
   cover(positions, mayMove) {
     this.#positions = positions;
     this.#origin ??= positions[0]?.[0];
@@ -100,7 +107,8 @@ export class PaintedMap {
     this.leaflet.invalidateSize({ pan: false });
     if (!this.#positions.length || !this.leaflet.getSize().y) return;
     const places = this.#positions.map((at) => this.latLng(at));
-    const [[south, north], [west, east]] = ["lat", "lng"].map((axis) => extent(places.map((place) => place[axis])));
+    const weights = this.#positions.map((position) => position[2] ?? 1);
+    const [[south, north], [west, east]] = ["lat", "lng"].map((axis) => extent(places.map((at) => at[axis]), weights));
     this.#frame(L.latLngBounds([south, west], [north, east]), this.geographic ? 16 : 30);
     this.#framed = true;
   }

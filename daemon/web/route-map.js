@@ -10,6 +10,8 @@ import { colour } from "./theme.js";
 const PLACE_OPTIONS = { starts_with: "start", contains: "pass", ends_with: "end" };
 const REACH = 10; // pixels from a line, within which the pointer is on it
 
+const weighted = (routes) => routes.flatMap(({ line, support }) => line.map((at) => [...at, support]));
+
 export class RouteMap {
   #routes = [];
   #net = null;
@@ -46,13 +48,13 @@ export class RouteMap {
     });
     refill(this.map.legend, this.#routes.length > 0 && this.#legend());
     const framed = this.#routes.length ? this.#routes : (this.#net ?? []);
-    this.map.cover(framed.flatMap((route) => route.line), mayMove);
+    this.map.cover(weighted(framed), mayMove);
   }
 
   showNet(steps) {
     this.#net = steps.filter((step) => step.line);
     if (this.#routes.length) this.map.repaint();
-    else this.map.cover(this.#net.flatMap((step) => step.line), false);
+    else this.map.cover(weighted(this.#net), false);
   }
 
   pick(route, reveal) {
@@ -87,7 +89,7 @@ export class RouteMap {
 
   #shape(route) {
     const widest = Math.max(7, Math.min(14, this.#across(300)));
-    const width = 1.5 + ((widest - 1.5) * route.support) / this.#most;
+    const width = Math.max(1.5, widest * Math.sqrt(route.support / this.#most));
     const beside = keptRight(this.#pixels(route.line), width / 2 + 0.75);
     return { route, width, beside, points: rounded(beside) };
   }
