@@ -21,7 +21,7 @@ from trodden.daemon.output.csv_text import csv_rows
 from trodden.daemon.output.html_page import page
 from trodden.daemon.output.json_text import json_rows
 from trodden.daemon.output.table_text import answer_table
-from trodden.daemon.output.tiles import OPEN_STREET_MAP, OPEN_STREET_MAP_CREDIT
+from trodden.daemon.output.tiles import Tiles
 
 _MOST_ON_A_PAGE = 1000
 
@@ -105,13 +105,13 @@ class Answer:
         content: dict[str, object] = {
             "answer": self.to_dict(),
             "csv": b"".join(self.render("csv")).decode(),
-            "tiles": {"address": OPEN_STREET_MAP, "credit": OPEN_STREET_MAP_CREDIT},
+            "tiles": Tiles(),
         }
         if self.envelope["kind"] == "colocations":
             from trodden.daemon.output.instances import instance_maps  # it loads that kind's kernels
 
             content["instances"] = instance_maps(self.result)
-        return page("report.js", content, OPEN_STREET_MAP).html
+        return page("report.js", content, Tiles()).html
 
     def _flat(self) -> pa.Table:
         return KINDS[self.envelope["kind"]].load().flat(self.result.patterns)

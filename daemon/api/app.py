@@ -24,6 +24,7 @@ from trodden.daemon.ingest import StoreUnavailable
 from trodden.daemon.ledger import Delivery
 from trodden.daemon.output import MEDIA_TYPES, checked_format
 from trodden.daemon.output.html_page import page
+from trodden.daemon.output.tiles import Tiles
 from trodden.daemon.resolve import Given
 from trodden.daemon.searching import search
 from trodden.daemon.service import Service
@@ -52,7 +53,7 @@ def make_app(service: Service, control_token: str) -> FastAPI:
 
     reading, writing = router("read"), router("write")
     pool, bodies = QueryPool(service.config.service), Bodies()
-    refreshing: dict[Stream, asyncio.Future[Any]] = {}
+    tiles = Tiles()
 
     async def named_stream(name: Annotated[str, Path(examples=list(service.streams))]) -> Stream:
         if name not in service.streams:
@@ -71,19 +72,18 @@ def make_app(service: Service, control_token: str) -> FastAPI:
     async def dashboard() -> Response:
         """It holds no data, and so needs no token."""
         locked = {"locked": bool(service.config.tokens.read)}
-        html, policy = page("live.js", locked, service.config.service.tiles, connects=True)
+        html, policy = page("live.js", locked, tiles, connects=True)
         headers = {"Content-Security-Policy": f"{policy}; frame-ancestors 'none'"}
         return Response(html, headers=headers, media_type=MEDIA_TYPES["html"])
 
     @reading.get("/dashboard/status", include_in_schema=False)
     async def dashboard_status() -> Response:
-        options = service.config.service
         return json_response(
             {
                 "streams": await _statuses(service),
                 "now": iso(clock.now()),
                 "problems": service.health.problems,
-                "tiles": {"address": options.tiles, "credit": options.tiles_credit},
+                "tiles": tiles,
             }
         )
 
@@ -115,10 +115,7 @@ def make_app(service: Service, control_token: str) -> FastAPI:
     async def metrics() -> Response:
         """Prometheus text."""
         # A busy window must not delay a scrape; its gauges are then those of its latest snapshot.
-        for stream in service.streams.values():
-            if stream not in refreshing or refreshing[stream].done():
-                refreshing[stream] = stream.snapshot()
-        await asyncio.wait(refreshing.values(), timeout=_METRICS_PATIENCE)
+        await asyncio.gather(*(stream.freshen(_METRICS_PATIENCE) for stream in service.streams.values()))
         return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @reading.get("/v1/streams")

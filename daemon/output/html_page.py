@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from trodden.daemon.output.tiles import tile_origin
+from trodden.daemon.output.tiles import Tiles
 
 _STYLES = ("vendor/leaflet/leaflet.css", "base.css", "frame.css", "table.css", "map.css", "charts.css")
 _IMPORT = re.compile(r'^import (\{[^}]*\}) from "\./([\w-]+\.js)";$', re.MULTILINE)
@@ -24,12 +24,12 @@ class Page(NamedTuple):
     """Its Content-Security-Policy, which the page also states itself."""
 
 
-def page(entry: str, content: Mapping[str, object], tiles: str, *, connects: bool = False) -> Page:
+def page(entry: str, content: Mapping[str, object], tiles: Tiles, *, connects: bool = False) -> Page:
     """The page that runs the module `entry` on `content`. Only one that `connects` may ask its own server."""
     style, script = _style(), _script(entry)
     policy = (
         f"default-src 'none'; script-src {_digest(script)}; style-src {_digest(style)}; "
-        f"img-src data: {tile_origin(tiles)}; base-uri 'none'; form-action 'none'"
+        f"img-src data: {tiles.origin}; base-uri 'none'; form-action 'none'"
     ) + ("; connect-src 'self'" if connects else "")
     # With no < in it, no text can end the element that holds it.
     data = msgspec.json.encode(content).decode().replace("<", "\\u003c")

@@ -1,6 +1,7 @@
 """The address of a street map's tiles."""
 
 import re
+from dataclasses import dataclass
 
 from trodden.core.options import Value
 
@@ -17,9 +18,15 @@ def _tiles(given: object) -> str:
     return text
 
 
-def tile_origin(tiles: str) -> str:
-    """As a Content-Security-Policy writes it."""
-    return "/".join(tiles.split("/")[:3]).replace("{s}", "*")
+@dataclass(frozen=True)
+class Tiles:
+    address: str = OPEN_STREET_MAP
+    credit: str = OPEN_STREET_MAP_CREDIT
+
+    @property
+    def origin(self) -> str:
+        """As a Content-Security-Policy writes it."""
+        return "/".join(self.address.split("/")[:3]).replace("{s}", "*")
 
 
 TILES = Value("URL", _tiles)
