@@ -10,9 +10,19 @@ from trodden.daemon.ledger import Delivery
 from trodden.daemon.stream import Stream
 
 _POLL_SECONDS = 0.5
+_RETRY_SECONDS = 60
 
 
 async def follow_files(stream: Stream, ingest: Ingest) -> None:
+    while True:
+        try:
+            await _follow(stream, ingest)
+        except Exception:  # other streams, and this one's other sources, go on
+            log.exception("%s: following files failed, and starts again in %d s", stream.name, _RETRY_SECONDS)
+            await asyncio.sleep(_RETRY_SECONDS)
+
+
+async def _follow(stream: Stream, ingest: Ingest) -> None:
     positions = await ingest.call(ingest.ledger.positions, stream)
     follower = Follower(stream.config.files, stream.kind, stream.config.settings, positions)
     while True:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from aiomqtt import MqttError
 
-from trodden.connectors.decoded import Message
+from trodden.connectors.decoded import Decoded, Message, Tally, merged
 from trodden.connectors.mqtt.client import Connection, cause_of, connect
 from trodden.connectors.mqtt.filters import cover
 from trodden.connectors.mqtt.options import Broker, MqttOptions
@@ -46,6 +46,7 @@ class Session:
     def save(self, filters: list[str]) -> None:
         self.filters = filters
         replace_file(self._path, [json.dumps({"client_id": self.client_id, "filters": filters}).encode()], durable=True)
+        self._path.chmod(0o600)
 
 
 class Link:
@@ -64,6 +65,7 @@ class Link:
         self._filters = cover(topic for stream in streams for topic in stream.decoder.filters)
         self._connection: Connection | None = None
         self._connected = asyncio.Event()
+        self._handling = asyncio.Lock()
         self.own_topics: set[str] = set()
         """Our reports, which are no events even where a stream's topics match them."""
         health.waiting("broker", f"connecting to {broker.address}")
@@ -77,6 +79,11 @@ class Link:
             await self._connection.send(topic, payload, retain=True)
         except MqttError as error:
             raise ConnectionError(cause_of(error)) from None
+
+    async def finish(self) -> None:
+        """Take no further batch, so that a clean stop leaves none committed but unacknowledged."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._handling.acquire(), 3)
 
     async def run(self) -> None:
         pause, short_lives = _FIRST_PAUSE, 0
@@ -112,9 +119,10 @@ class Link:
         try:
             while True:
                 batch = await connection.next_batch()
-                if deliveries := await asyncio.to_thread(self._decode, batch.messages):
-                    await self._ingest.commit_patiently(deliveries)
-                connection.acknowledge(batch)
+                async with self._handling:
+                    if deliveries := await asyncio.to_thread(self._decode, batch.messages):
+                        await self._ingest.commit_patiently(deliveries)
+                    connection.acknowledge(batch)
                 self._metrics.messages.inc(len(batch.messages))
         finally:
             subscribing.cancel()
@@ -156,5 +164,19 @@ class Link:
             topics = {topic for topic in {message.topic for message in messages} if stream.decoder.matches(topic)}
             if topics := topics - self.own_topics:
                 own = [message for message in messages if message.topic in topics]
-                deliveries.append(Delivery(stream, stream.decoder.decode(own, clock.now())))
+                deliveries.append(Delivery(stream, _decoded(stream, own)))
         return deliveries
+
+
+def _decoded(stream: Stream, messages: list[Message]) -> Decoded:
+    """A message that trips a fault of ours is rejected, or it would come again at every start."""
+    try:
+        return stream.decoder.decode(messages, clock.now())
+    except MemoryError:
+        raise
+    except Exception as error:
+        if half := len(messages) // 2:
+            return merged([_decoded(stream, messages[:half]), _decoded(stream, messages[half:])])
+        tally = Tally()
+        tally.reject("undecodable", messages[0].topic, f"trodden failed on it: {error!r}", messages[0].payload)
+        return tally.decoded()

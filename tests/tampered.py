@@ -1,7 +1,8 @@
 """`trodden run`, with one thing made to go wrong.
 
 tampered.py crash MODULE:CLASS.METHOD before|after N     kill -9 at the Nth call
-tampered.py raise MODULE:CLASS.METHOD                    every call fails
+tampered.py choke MODULE:CLASS.METHOD                    calls with "poison" in them fail
+    tampered.py fail MODULE:CLASS.METHOD                     every call fails
 tampered.py clock                                        a year behind until ./corrected exists
 """
 
@@ -47,7 +48,10 @@ def command(*arguments):
 if __name__ == "__main__":
     faults = {
         "crash": crash,
-        "raise": lambda name: replace(name, lambda _: lambda *_: 1 / 0),
+        "choke": lambda name: replace(
+            name, lambda call: lambda *given: 1 / 0 if "poison" in repr(given) else call(*given)
+        ),
+        "fail": lambda name: replace(name, lambda _: lambda *_: 1 / 0),
         "clock": turn_back_the_clock,
     }
     faults[sys.argv[1]](*sys.argv[2:])

@@ -15,6 +15,7 @@ from typing import Any
 
 import aiomqtt
 from paho.mqtt import client as paho
+from paho.mqtt.enums import MQTTErrorCode
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties, VariableByteIntegers
 
@@ -140,7 +141,7 @@ class Connection(aiomqtt.Client):
             self._connected.set_exception(Unanswered("it closed the connection without an answer"))
         super()._on_disconnect(*arguments)
 
-    def _take_publish(self) -> paho.MQTTErrorCode:
+    def _take_publish(self) -> MQTTErrorCode:
         """Instead of paho's own, which acknowledges, and spends most of a message's time on objects that we drop."""
         flags, packet = self._client._in_packet["command"], self._client._in_packet["packet"]
         at = 2 + (packet[0] << 8 | packet[1])
@@ -152,7 +153,7 @@ class Connection(aiomqtt.Client):
             at += sum(VariableByteIntegers.decode(packet[at : at + 4])) if packet[at] else 1
         batch.messages.append(Message(topic, bytes(packet[at:]), bool(flags & _RETAIN_BIT)))
         batch.size += len(packet)
-        return paho.MQTT_ERR_SUCCESS
+        return MQTTErrorCode.MQTT_ERR_SUCCESS
 
     def _on_socket_open(self, client: paho.Client, userdata: Any, sock: Any) -> None:
         super()._on_socket_open(client, userdata, sock)

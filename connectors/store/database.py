@@ -3,7 +3,7 @@
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from trodden.core.errors import UsageError
@@ -42,6 +42,9 @@ def locked(folder: Path) -> Iterator[None]:
     """Make the state folder, private, and keep other daemons out: WAL alone would admit them."""
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if all(path.name.startswith(FILE_NAME) for path in folder.iterdir()):  # made for us, perhaps for a backup
+            with suppress(PermissionError):
+                folder.chmod(0o700)
         _create_private(folder / "lock")
         lock = sqlite3.connect(folder / "lock", timeout=0, isolation_level=None)
     except OSError as error:

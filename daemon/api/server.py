@@ -40,9 +40,12 @@ class _Server(uvicorn.Server):
 
 async def serve_http(app: FastAPI, listener: socket.socket, stop: asyncio.Event) -> None:
     """After `stop`, requests under way get two seconds."""
+    # h11, since uvicorn puts no limit on headers with the faster httptools.
     options: dict[str, Any] = {"log_config": None, "access_log": False, "server_header": False, "proxy_headers": False}
     server = _Server(
-        uvicorn.Config(app, lifespan="off", ws="none", headers=_HEADERS, timeout_graceful_shutdown=2, **options)
+        uvicorn.Config(
+            app, lifespan="off", http="h11", ws="none", headers=_HEADERS, timeout_graceful_shutdown=2, **options
+        )
     )
     stopping = asyncio.ensure_future(stop.wait())
     stopping.add_done_callback(lambda _: setattr(server, "should_exit", True))

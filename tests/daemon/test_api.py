@@ -77,6 +77,12 @@ def test_an_unusable_body(daemon, body, status):
     assert daemon.http.post("/v1/streams/fleet/events", content=body).status_code == status
 
 
+def test_headers_that_never_end_are_cut_off(daemon):
+    with socket.create_connection(("127.0.0.1", daemon.http.base_url.port)) as client:
+        client.sendall(b"GET /healthz HTTP/1.1\r\nHost: localhost\r\nX: " + b"x" * 20_000)
+        assert client.recv(100).startswith(b"HTTP/1.1 400")
+
+
 def test_a_body_that_never_ends_is_cut_off(daemon):
     with socket.create_connection(("127.0.0.1", daemon.http.base_url.port)) as client:
         client.sendall(

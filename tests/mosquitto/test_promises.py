@@ -4,6 +4,7 @@ import resource
 import signal
 import struct
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -80,7 +81,7 @@ def test_a_miner_that_raises_harms_no_other_stream(daemons, mosquitto):
     daemon = daemons(
         fleet_on(mosquitto.start().url) + trees + reports.replace("NAME", "fleet") + reports.replace("NAME", "trees")
     )
-    daemon.start(command=tampered.command("raise", "trodden.core.colocations.watch:ColocationWatch.update"))
+    daemon.start(command=tampered.command("fail", "trodden.core.colocations.watch:ColocationWatch.update"))
     daemon.until(lambda: daemon.status("trees")["reports"]["now"] == ["ZeroDivisionError"])
     publish(mosquitto.url, messages(convoy()))
     daemon.until(lambda: daemon.get("/v1/streams/fleet/reports/now")["total"])
@@ -90,6 +91,28 @@ def test_a_miner_that_raises_harms_no_other_stream(daemons, mosquitto):
     assert_answers_as_mine(daemon, convoy())
     daemon.stop()
     (daemon.folder / "log").write_text("")  # these tracebacks are wanted
+
+
+def test_a_message_that_trips_a_fault_in_decoding_costs_no_other(daemons, mosquitto):
+    daemon = daemons(fleet_on(mosquitto.start().url))
+    daemon.start(command=tampered.command("choke", "trodden.connectors.messages:MessageDecoder.decode"))
+    publish(mosquitto.url, [*messages(convoy()[:50]), ("gps/x", b"poison"), *messages(convoy()[50:])])
+    daemon.wait_for_events(93)
+    assert daemon.status()["rejected"] == {"undecodable": 1}
+
+
+def test_a_clean_stop_under_load_repeats_no_message(daemons, mosquitto):
+    daemon = daemons(fleet_on(mosquitto.start().url) + 'time = "receipt"').start()
+    fixes = [(f"gps/van-{number}", {"lat": 48, "lon": 11}) for number in range(20_000)]
+    with ThreadPoolExecutor(1) as pool:
+        sending = pool.submit(publish, mosquitto.url, fixes)
+        daemon.until(lambda: daemon.status()["events"])
+        daemon.stop()
+        sending.result()
+    daemon.start().until(lambda: daemon.status()["events"] >= len(fixes))
+    publish(mosquitto.url, [("gps/last", b"{")])
+    daemon.until(lambda: daemon.status()["rejected"])
+    assert daemon.status()["events"] == len(fixes)
 
 
 def test_a_backup_taken_while_the_daemon_runs_starts_with_a_session_of_its_own(daemons, mosquitto):
