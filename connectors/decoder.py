@@ -74,6 +74,8 @@ class Decoder:
         self.doubt: str | None = None
         """Why batches are waiting, if any are."""
         self.has_events = False
+        self.has_stamped = False
+        """Whether the completer has changed a batch, so that a row may depend on those before it."""
 
     def decode_all(self, batches: Iterable[Batch], now: int = 0) -> Iterator[Decoded]:
         """Decode a whole file. It is an error if none of its rows has the fields."""
@@ -122,9 +124,9 @@ class Decoder:
         notes = [] if self.has_events else [*self.spelling.notes, *self._first_look(batch, events)]
         self.has_events = True
         if self._complete:
-            events = self._complete(
-                events, np.zeros(rows.size, np.int64) if batch.messages is None else batch.messages[rows]
-            )
+            messages = np.zeros(rows.size, np.int64) if batch.messages is None else batch.messages[rows]
+            plain, events = events, self._complete(events, messages)
+            self.has_stamped |= events is not plain
         return tally.decoded(self._screened(events, Sieve(rows, batch.locate, tally)), batch.defaults, notes)
 
     def _first_look(self, batch: Batch, events: pa.Table) -> list[str]:

@@ -31,8 +31,8 @@ def read_inputs(
 ) -> Iterator[Decoded]:
     """Decode paths (files, folders, globs, "-" for standard input) and pandas, Polars or Arrow tables."""
     check_settings(kind, settings)
-    found = [_find(os.fspath(given)) if isinstance(given, str | os.PathLike) else given for given in inputs]
-    total = sum(path.stat().st_size for files in found if isinstance(files, _Files) for path in files.paths)
+    found = [find_files(os.fspath(given)) if isinstance(given, str | os.PathLike) else given for given in inputs]
+    total = sum(path.stat().st_size for files in found if isinstance(files, Files) for path in files.paths)
     reading = _Reading(kind, settings, lambda done: progress(done, total) if progress else None)
     parts = (decoded for number, given in enumerate(found, 1) for decoded in reading.input(given, number))
     return map(merged, gathered(parts, lambda decoded: decoded))
@@ -45,21 +45,21 @@ def check_settings(kind: Kind[Any, Any], settings: Settings) -> None:
     Planner(kind, settings, Origin("", is_file=False)).check()
 
 
-class _Files(NamedTuple):
+class Files(NamedTuple):
     given: str
     paths: list[Path]
     is_group: bool
 
 
-def _find(given: str) -> _Files:
+def find_files(given: str) -> Files:
     path = Path(given).expanduser()
     if given == "-":
-        return _Files(given, [], is_group=False)
+        return Files(given, [], is_group=False)
     try:
         if path.exists() and not path.is_dir():
-            return _Files(given, [path], is_group=False)
+            return Files(given, [path], is_group=False)
         if paths := files_matching(str(path)):
-            return _Files(given, list(map(Path, paths)), is_group=True)
+            return Files(given, list(map(Path, paths)), is_group=True)
     except OSError as error:
         raise UsageError(explained(given, error)) from None
     raise UsageError(f"{given}: {'the folder has no files' if path.is_dir() else 'there is no such file'}")
@@ -103,11 +103,11 @@ class _Reading:
         self._done = 0
 
     def input(self, given: Any, number: int) -> Iterator[Decoded]:
-        if not isinstance(given, _Files):
+        if not isinstance(given, Files):
             return self._table(given, "table" if number == 1 else f"table {number}")
         if given.given == "-":
             return self._stream("stdin", "stdin", sys.stdin.buffer)
-        return _passing_over(map(self._file, given.paths)) if given.is_group else self._file(given.paths[0])
+        return passing_over(map(self._file, given.paths)) if given.is_group else self._file(given.paths[0])
 
     def _table(self, data: Any, name: str) -> Iterator[Decoded]:
         from trodden.connectors.formats.tables import read_table
@@ -158,7 +158,7 @@ def read_source(
             except UsageError as error:
                 raise type(error)(explained(f"{source.name}/{name}", error)) from None
 
-        yield from _passing_over(read_member(name, stream) for name, stream in _members(source))
+        yield from passing_over(read_member(name, stream) for name, stream in _members(source))
 
 
 def is_archive(source: Source) -> bool:
@@ -190,7 +190,7 @@ def _members(source: Source) -> Iterator[tuple[str, IO[bytes]]]:
         raise UsageError(f"the archive cannot be read ({error})") from None
 
 
-def _passing_over(files: Iterable[Iterator[Decoded]]) -> Iterator[Decoded]:
+def passing_over(files: Iterable[Iterator[Decoded]]) -> Iterator[Decoded]:
     """Decode a group of files, of which some may not be data. If none is, that is an error."""
     failures: list[NotData] = []
     has_events = False

@@ -305,7 +305,7 @@ def test_sequences_come_back_across_blocks(tmp_path_factory, sequences):
 
 def test_an_access_log_gives_the_pages_that_people_saw(write):
     decoded = read(write("access.log.1", LOG), kind=CLICKS)
-    users = ["192.0.2.1 Firefox", '192.0.2.1 Chrome \\"9\\"', "192.0.2.2"]
+    users = ["192.0.2.1 Firefox", r"192.0.2.1 Chrome \x229\x22", "192.0.2.2"]
     assert rows(decoded, "user", "item") == list(zip(users, ["/a", "/b", "/c"], strict=True))
     assert column(decoded, "time")[0] == at("2026-05-14T08:00")
     assert decoded.ignored == {"not_get": 2, "error": 1, "redirect": 1, "asset": 1, "bot": 1}
