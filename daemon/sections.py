@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from trodden.core.options import Options, Value, option
 from trodden.core.times import POSITIVE_DURATION
 from trodden.core.values import TEXT, TEXTS, choice, whole
+from trodden.daemon.output.tiles import OPEN_STREET_MAP, OPEN_STREET_MAP_CREDIT, TILES
 
 READ_TOKEN_VARIABLE = "TRODDEN_READ_TOKEN"
 WRITE_TOKEN_VARIABLE = "TRODDEN_WRITE_TOKEN"
@@ -42,6 +43,8 @@ class ServiceOptions(Options):
     query_timeout: int = option(POSITIVE_DURATION, "60s", "An ad-hoc query that takes longer is stopped.")
     max_queries: int = option(whole(1, 64), 2, "How many ad-hoc queries run at once; up to 64 more wait.")
     log_format: str = option(choice("text", "json"), "text", "How log lines are written to standard error.")
+    tiles: str = option(TILES, OPEN_STREET_MAP, "The dashboard's street map, loaded only when a viewer asks for it.")
+    tiles_credit: str = option(TEXT, OPEN_STREET_MAP_CREDIT, "Whom the street map credits.")
 
 
 @dataclass(frozen=True, kw_only=True)
