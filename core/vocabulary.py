@@ -1,6 +1,6 @@
 """Texts as small integer codes. Codes depend on arrival, so only `Names.ranks` may order anything."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +13,8 @@ from trodden.core.arrays import Codes, Mask
 class Names:
     """What the codes of one column mean in one snapshot. A code that it doesn't use may get a new text later."""
 
-    def __init__(self, texts: Sequence[str | None] = ()) -> None:
+    def __init__(self, texts: Sequence[str | None] = (), codes: Mapping[str, int] | None = None) -> None:
+        self._codes = codes
         self._texts = texts
         self._size = len(texts)
 
@@ -36,6 +37,8 @@ class Names:
 
     def code_of(self, text: str) -> int:
         """The text's code, or -1."""
+        if self._codes is not None:  # the vocabulary's own, which may have grown since
+            return code if (code := self._codes.get(text, -1)) < self._size else -1
         return int(pc.index(self.texts, text).as_py())
 
 
@@ -66,7 +69,7 @@ class Vocabulary:
             self._codes[text] = code
         self._codes.update(zip(texts, range(len(self._texts), len(self._texts) + len(texts)), strict=True))
         self._texts.extend(texts)
-        self.names = Names(self._texts)
+        self.names = Names(self._texts, self._codes)
 
     @property
     def needs_sweep(self) -> bool:
@@ -78,4 +81,4 @@ class Vocabulary:
         self._codes = {text: code for code, text in enumerate(self._texts) if text is not None}
         self._free = np.flatnonzero(~used).tolist()
         self._swept_size = len(self._codes)
-        self.names = Names(self._texts)
+        self.names = Names(self._texts, self._codes)

@@ -10,11 +10,13 @@ from trodden.core.routes.places import Places
 _MIDDLE, _LAST, _COUNT, _NEXT = range(4)
 
 
-def align(visited: Codes, starts: Ints, places: Places) -> None:
+def align(visited: Codes, starts: Ints, places: Places, voters: int | None = None) -> None:
+    """With `voters`, only that many trips, the first, say which way is commonest."""
+    voting = starts if voters is None else starts[: voters + 1]
     corners = np.empty((visited.size, 4), np.int32)
     for _ in range(2):
         first_corner = np.full(len(places), -1, np.int32)
-        _count_corners(visited, starts, places.is_cell, first_corner, corners)
+        _count_corners(visited, voting, places.is_cell, first_corner, corners)
         _take_commonest(visited, starts, places.centres, first_corner, corners)
 
 

@@ -30,13 +30,11 @@ class Places:
     @staticmethod
     def of(trips: Runs, given: Names, settings: RouteSettings) -> tuple["Places", Codes]:
         """The places that the trips visit, and each visit's."""
-        if "cell" not in trips.columns:
-            visited = -1 - trips["place"].astype(np.int64)
-        else:
-            visited = trips["cell"]
-            if "place" in trips.columns:
-                visited = np.where(visited >= 0, visited, -1 - trips["place"])
-        numbers, keys = numbered(visited)
+        numbers, keys = numbered(place_keys(trips))
+        return Places.keyed(keys, given, settings), numbers
+
+    @staticmethod
+    def keyed(keys: Ints, given: Names, settings: RouteSettings) -> "Places":
         if settings.zones:
             from trodden.core.routes.zones import zone_centres
 
@@ -44,7 +42,7 @@ class Places:
         else:
             centres = lattice.centres(np.maximum(keys, 0), settings.resolution)
         centres[keys < 0] = np.nan
-        return Places(keys, centres, given, settings), numbers
+        return Places(keys, centres, given, settings)
 
     def __len__(self) -> int:
         return self.keys.size
@@ -97,7 +95,7 @@ class Places:
             meant = self.keys == zones.names.index(text)
         elif labels and text in labels.names:
             meant = self.labels() == labels.names.index(text)
-        elif position := _position(text):
+        elif position := position_in(text):
             meant = self._at(*position)
         elif len(self.given) and not zones:
             meant = np.zeros(len(self), np.bool_)  # it may yet arrive
@@ -120,7 +118,16 @@ class Places:
         return near
 
 
-def _position(text: str) -> tuple[Floats, Floats] | None:
+def place_keys(trips: Runs) -> Ints:
+    """Each visit's key."""
+    if "cell" not in trips.columns:
+        return -1 - trips["place"].astype(np.int64)
+    return (
+        np.where(trips["cell"] >= 0, trips["cell"], -1 - trips["place"]) if "place" in trips.columns else trips["cell"]
+    )
+
+
+def position_in(text: str) -> tuple[Floats, Floats] | None:
     try:
         lat, lon = h3.cell_to_latlng(text) if "," not in text else map(float, text.split(","))
     except (ValueError, OverflowError):

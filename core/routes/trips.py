@@ -16,7 +16,7 @@ from trodden.core.vocabulary import Names
 
 BREAK = -1
 """Stands in a trip for rare places that no route may cross."""
-_JOIN_ACROSS = 1000  # metres at resolution 9
+JOIN_ACROSS = 1000  # metres at resolution 9
 
 
 class Walks(NamedTuple):
@@ -61,7 +61,7 @@ def without_rare_places(
     places = places.take(frequent)
 
     walks = Walks(np.empty(visited.size, np.int32), np.zeros(starts.size, np.int64), np.empty(visited.size, np.int64))
-    skips, join_across = query.rare_places == "skip", places.settings.scaled(_JOIN_ACROSS)
+    skips, join_across = query.rare_places == "skip", places.settings.scaled(JOIN_ACROSS)
     count = _pass_over_rare(numbers[visited], starts, skips, places.is_cell, places.centres, join_across, walks)
     return Walks(walks.places[:count], walks.starts, walks.visits[:count]), places
 
