@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import pyarrow as pa
 
 from trodden.core.arrays import Columns, Ints, Mask
+from trodden.core.comparison.periods import compared
 from trodden.core.crew import Crew
 from trodden.core.events import Completer, Field, Need, Origin
 from trodden.core.query import Query, Settings
@@ -74,6 +75,10 @@ class Kind(ABC, Generic[S, Q]):
     @abstractmethod
     def search(self, snapshot: Snapshot[S], query: Q, crew: Crew) -> Result:
         """The patterns in `snapshot.units(crew)`, whatever order the units are in. `last` is already `since`."""
+
+    def ask(self, snapshot: Snapshot[S], query: Q, crew: Crew) -> Result:
+        """`search`, beside an earlier period if the query has `compare`."""
+        return compared(self, snapshot, query, crew) if query.compare else self.search(snapshot, query, crew)
 
     def watch(self, query: Q) -> Watch[S, Q]:
         return Watch(self, query)

@@ -1,6 +1,7 @@
 """The table of kinds.
 
-Each is a subpackage with `options` (SETTINGS, QUERY), `show` (row) and `kind` (KIND). Only the last imports Numba.
+Each is a subpackage with `options` (SETTINGS, QUERY), `show` (row) and `kind` (KIND). The first two never import
+Numba. `recount` (RECOUNTER) measures given patterns, and a kind that predicts has `trails` (TRAILS).
 """
 
 from __future__ import annotations

@@ -10,7 +10,7 @@ from trodden.core.decoding import DecodingSettings
 from trodden.core.errors import UsageError
 from trodden.core.options import Options, option
 from trodden.core.times import DAYS, HOURS, MOMENT, POSITIVE_DURATION, WINDOW, ZONE, to_datetime
-from trodden.core.values import THRESHOLD, Threshold, whole
+from trodden.core.values import THRESHOLD, Threshold, choice, whole
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,6 +34,12 @@ class Query(Options):
     hours: tuple[int, int] | None = option(HOURS, None, "Use events at these times of day; may wrap midnight.")
     days: frozenset[int] | None = option(DAYS, None, "Use events on these days of the week.")
     timezone: ZoneInfo | None = option(ZONE, None, "The zone of hours, days, since and until; input_timezone if unset.")
+    compare: int | None = option(POSITIVE_DURATION, None, "Measure each pattern also this much earlier, such as 7d.")
+    order: str | None = option(
+        choice("rising", "falling", "slower", "faster"),
+        None,
+        "With compare, list the greatest change first: of support, or of a route's median time.",
+    )
     top: int = option(whole(0), 0, "At most this many patterns, best first; 0 is all.")
     max_patterns: int = option(whole(1), 20_000_000, "Fail rather than search past this many patterns.")
 
@@ -46,6 +52,8 @@ class Query(Options):
             raise UsageError("since and last both say where the time range starts; give one of them")
         if self.since and self.until and self.since >= self.until:
             raise UsageError("since must be before until")
+        if self.order and not self.compare:
+            raise UsageError(f"order = {self.order} needs compare, such as compare = 7d")
 
     def at(self, now: int) -> Self:
         """This query with `last` turned into `since`."""
@@ -54,7 +62,9 @@ class Query(Options):
         since = to_datetime(now - self.last)
         if self.until and since >= self.until:
             raise UsageError("last starts after until, so no time is left")
-        return replace(self, last=None, since=since)
+        # What is compared needs an end, or the earlier period would have another length.
+        until = self.until or (to_datetime(now) if self.compare else None)
+        return replace(self, last=None, since=since, until=until)
 
     @property
     def filters_time(self) -> bool:

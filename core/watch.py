@@ -31,6 +31,8 @@ class Watch(Generic[S, Q]):
         latest, self._latest = self._latest, None
         if latest and latest[0] is snapshot and latest[1] == query:
             result = replace(latest[2], way="unchanged")
+        elif query.compare:  # both periods move with time, so counters would not help
+            result = self.kind.ask(snapshot, query, crew)
         else:
             result = self.update(snapshot, query, crew, latest[:2] if latest else None)
         self._latest = snapshot, query, result

@@ -66,5 +66,5 @@ class MiningJob:
         if snapshot.events > settings.max_events:
             raise UsageError(f"the input has more than max_events ({settings.max_events:,}) events with no time")
         query = (resolve_query(entry, settings, defaults, self._given) if defaults else self._query).at(clock.now())
-        answer = Answer.of(entry.name, query, snapshot, kind.search(snapshot, query, self._crew))
+        answer = Answer.of(entry.name, query, snapshot, kind.ask(snapshot, query, self._crew))
         return replace(answer, rejected=dict(self.account.rejected))

@@ -35,7 +35,7 @@ async def with_crew(work: Callable[[Crew], T]) -> T:
 
 async def search(stream: Stream, query: Query) -> Answer:
     snapshot, query = await stream.snapshot(), query.at(clock.now())
-    return _answer(stream, query, snapshot, await with_crew(lambda crew: stream.kind.search(snapshot, query, crew)))
+    return _answer(stream, query, snapshot, await with_crew(lambda crew: stream.kind.ask(snapshot, query, crew)))
 
 
 def _answer(stream: Stream, query: Query, snapshot: Snapshot[Any], result: Result) -> Answer:

@@ -8,6 +8,7 @@ from typing import Any
 
 from rich.cells import cell_len
 
+from trodden.core.comparison.show import compared_cells
 from trodden.core.kinds import KINDS
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -24,7 +25,7 @@ def printable(text: str) -> str:
 def answer_table(answer: Mapping[str, Any], width: int | None = None) -> str:
     """With a `width`, the widest column wraps to fit."""
     entry, patterns = KINDS[answer["kind"]], answer["patterns"]
-    lines = list(table_lines([entry.row(pattern) for pattern in patterns], width))
+    lines = list(table_lines([entry.row(pattern) | compared_cells(pattern) for pattern in patterns], width))
     shown = f"{len(patterns):,} of " if len(patterns) < answer["total"] else ""
     noun = "pattern" if answer["total"] == 1 else "patterns"
     lines.append(f"{shown}{answer['total']:,} {noun} in {answer['input']['units']:,} {entry.units}")

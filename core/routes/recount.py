@@ -1,0 +1,188 @@
+"""The support and travel time of given routes.
+
+Alignment and rare places depend on the trips of a search, so the same road can be other places in another period.
+Routes and trips are therefore brought into the terms of one search before they are matched.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from trodden.core.arrays import Codes, Floats, Ints, Mask
+from trodden.core.comparison.recounter import Identities, Limit, Recount, Recounter, ratios
+from trodden.core.crew import Crew
+from trodden.core.jit import StopFlag, kernel, lean, stopped
+from trodden.core.routes.align import align
+from trodden.core.routes.median import quantile
+from trodden.core.routes.options import RouteQuery, RouteSettings
+from trodden.core.routes.places import Places
+from trodden.core.routes.sphere import distance
+from trodden.core.routes.trips import JOIN_ACROSS, trips_in_range, without_rare_places
+from trodden.core.runs import Runs, starts_of
+from trodden.core.snapshot import Snapshot
+from trodden.core.times import SECOND
+
+_SUPPORT, _DEVICES, _MEDIAN = range(3)
+_NEARLY_RARE = 1.25
+
+
+class _Trips(NamedTuple):
+    visited: Codes
+    trip: Ints
+    """The number of each visit's trip."""
+    times: Ints
+    devices: Codes
+    by_place: Ints
+    """The visits of place p are `by_place[place_starts[p]:place_starts[p + 1]]`."""
+    place_starts: Ints
+    may_skip: Mask
+    is_cell: Mask
+    centres: Floats
+    join_across: float
+
+
+class _Routes(NamedTuple):
+    rows: Ints
+    """Where these are among the patterns. The others have a place that no trip visits."""
+    places: Codes
+    starts: Ints
+
+
+class RouteRecounter(Recounter[RouteSettings, RouteQuery]):
+    identity = ("places",)
+    has_travel_times = True
+
+    def recount(
+        self, snapshot: Snapshot[RouteSettings], query: RouteQuery, patterns: Identities, crew: Crew
+    ) -> Recount:
+        """The routes are aligned as the trips now are, and may pass over a place that was rare when they were found."""
+        trips, counts = _trips_for(snapshot, query, crew), np.zeros((len(patterns), 3))
+        if trips and patterns:
+            places, visited = Places.of(trips, snapshot.names("place"), snapshot.settings)
+            routes = _numbered(patterns, places)
+            both = np.append(visited, routes.places)
+            align(both, np.append(trips.starts, routes.starts[1:] + trips.rows), places, voters=len(trips))
+            visited, routes = both[: trips.rows], routes._replace(places=both[trips.rows :])
+            least = math.ceil(_NEARLY_RARE * query.support_range(len(trips))[0])
+            may_skip = _skipped(visited, trips.starts, places, least, query)
+            _measure(_indexed(trips, visited, places, may_skip), routes, counts, crew)
+        return _recount(counts, len(trips or ()), query)
+
+    def recount_earlier(
+        self, snapshot: Snapshot[RouteSettings], now: RouteQuery, then: RouteQuery, patterns: Identities, crew: Crew
+    ) -> Recount:
+        """The earlier trips take the alignment and the rare places of the later ones."""
+        earlier, counts = _trips_for(snapshot, then, crew), np.zeros((len(patterns), 3))
+        if earlier and patterns and (later := _trips_for(snapshot, now, crew)):
+            both = Runs.concat([later, earlier])
+            places, visited = Places.of(both, snapshot.names("place"), snapshot.settings)
+            align(visited, both.starts, places, voters=len(later))
+            may_skip = _skipped(visited[: later.rows], later.starts, places, now.support_range(len(later))[0], now)
+            trips = _indexed(earlier, visited[later.rows :], places, may_skip)
+            _measure(trips, _numbered(patterns, places), counts, crew)
+        return _recount(counts, len(earlier or ()), then)
+
+    def limits(self, query: RouteQuery, units: int) -> dict[str, Limit]:
+        return {"support": Limit(*query.support_range(units), step=1)}
+
+
+def _trips_for(snapshot: Snapshot[RouteSettings], query: RouteQuery, crew: Crew) -> Runs | None:
+    units = snapshot.units(crew)
+    return units and trips_in_range(units, snapshot.names("device"), query)
+
+
+def _numbered(patterns: Identities, places: Places) -> _Routes:
+    numbers = {name: number for number, name in enumerate(places.names())}
+    known = {row: p["places"] for row, p in enumerate(patterns) if all(name in numbers for name in p["places"])}
+    steps = np.array([numbers[name] for names in known.values() for name in names], np.int32)
+    return _Routes(
+        np.array(list(known), np.int64), steps, starts_of(np.array(list(map(len, known.values())), np.int64))
+    )
+
+
+def _skipped(visited: Codes, starts: Ints, places: Places, least: int, query: RouteQuery) -> Mask:
+    """Flag the places that routes pass over in a search of these trips."""
+    if query.rare_places == "break":
+        return np.zeros(len(places), np.bool_)
+    return ~np.isin(places.keys, without_rare_places(visited, starts, places, least, query)[1].keys)
+
+
+def _indexed(trips: Runs, visited: Codes, places: Places, may_skip: Mask) -> _Trips:
+    return _Trips(
+        visited,
+        np.repeat(np.arange(len(trips)), trips.lengths),
+        trips["time"],
+        trips["device"],
+        np.argsort(visited, kind="stable"),
+        starts_of(np.bincount(visited, minlength=len(places))),
+        may_skip,
+        places.is_cell,
+        places.centres,
+        places.settings.scaled(JOIN_ACROSS),
+    )
+
+
+def _measure(trips: _Trips, routes: _Routes, counts: Floats, crew: Crew) -> None:
+    _follow_all(trips, routes, np.full(trips.devices.max() + 1, -1), np.empty(trips.visited.size), counts, crew.flag)
+    crew.check()
+
+
+def _recount(counts: Floats, units: int, query: RouteQuery) -> Recount:
+    """Nothing is told of a route that too few devices share, not even whether any did."""
+    supports, devices = counts[:, _SUPPORT].astype(np.int64), counts[:, _DEVICES].astype(np.int64)
+    hidden = (devices < query.min_devices) & (query.min_devices > 1)
+    measures = {
+        "support": pa.array(supports, mask=hidden),
+        "share": ratios(supports, np.where(hidden, 0, units)),
+        "devices": pa.array(devices, mask=hidden),
+        "median_seconds": pa.array((counts[:, _MEDIAN] / SECOND).round(3), mask=hidden | (supports == 0)),
+    }
+    return Recount(pa.table(measures), units)
+
+
+@kernel
+def _follow_all(
+    trips: _Trips, routes: _Routes, last_route: Ints, durations: Floats, counts: Floats, stop: StopFlag
+) -> None:
+    for route, row in enumerate(routes.rows):
+        if stopped(stop):
+            return
+        start, end = routes.starts[route], routes.starts[route + 1]
+        passes, last_trip, last_end = 0, -1, -1
+        for at in range(trips.place_starts[routes.places[start]], trips.place_starts[routes.places[start] + 1]):
+            first = trips.by_place[at]
+            last = _follow(trips, first, routes.places, start, end)
+            if last < 0 or last == last_end:  # or the same pass again, after a detour through rare places
+                continue
+            durations[passes] = trips.times[last] - trips.times[first]
+            counts[row, _SUPPORT] += trips.trip[first] != last_trip
+            counts[row, _DEVICES] += last_route[trips.devices[first]] != route
+            passes, last_trip, last_end, last_route[trips.devices[first]] = passes + 1, trips.trip[first], last, route
+        if passes:
+            counts[row, _MEDIAN] = quantile(durations[:passes], 0.5)
+
+
+@lean
+def _follow(trips: _Trips, first: int, places: Codes, start: int, end: int) -> int:
+    """The visit at which a pass of `places[start:end]` from this one ends, or -1."""
+    visit = first
+    for step in range(start + 1, end):
+        here, wanted = places[step - 1], places[step]
+        while True:
+            visit += 1
+            if visit == trips.visited.size or trips.trip[visit] != trips.trip[first]:
+                return -1
+            place = trips.visited[visit]
+            if place == wanted:
+                break
+            if place != here and not trips.may_skip[place]:
+                return -1
+        skipped = trips.visited[visit - 1] != here
+        if skipped and trips.is_cell[here] and distance(trips.centres, here, wanted) > trips.join_across:
+            return -1
+    return visit
+
+
+RECOUNTER = RouteRecounter()
