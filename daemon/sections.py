@@ -4,8 +4,9 @@ import ipaddress
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
+from trodden.core.errors import UsageError
 from trodden.core.options import Options, Value, option
-from trodden.core.times import POSITIVE_DURATION
+from trodden.core.times import DURATION, POSITIVE_DURATION
 from trodden.core.values import TEXT, TEXTS, choice, whole
 from trodden.daemon.output.tiles import OPEN_STREET_MAP, OPEN_STREET_MAP_CREDIT, TILES
 
@@ -57,3 +58,11 @@ class SourceOptions(Options):
 class ReportOptions(Options):
     every: int = option(POSITIVE_DURATION, "10s", "How often the report is emitted.")
     send_to: tuple[str, ...] = option(TEXTS, (), "Any of mqtt:TOPIC, file:PATH and stdout. HTTP has it in any case.")
+    send: str = option(choice("all", "changes"), "all", "Send every emission whole, or only what emerged and faded.")
+    fade_after: int = option(DURATION, "10m", "A pattern just outside the frequency range fades after this long.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for to in self.send_to:
+            if self.send == "changes" and to.startswith("file:") and not to.lower().endswith((".jsonl", ".ndjson")):
+                raise UsageError(f"send = changes adds a line to a file each time, so {to!r:.80} must end in .jsonl")

@@ -147,8 +147,9 @@ class Service:
         try:
             return await self.ingest.call(self.ingest.ledger.forget, stream, identity)
         finally:
-            for standing in (self.defaults[stream.name], *(r.standing for r in self.reports[stream.name].values())):
-                standing.reset()
+            self.defaults[stream.name].reset()
+            for report in self.reports[stream.name].values():
+                report.reset()
 
     def _store_bytes(self) -> int:
         size = 0
