@@ -19,6 +19,7 @@ from trodden.daemon.answer import Answer
 from trodden.daemon.api import openapi
 from trodden.daemon.api.bodies import Bodies
 from trodden.daemon.api.guard import Access, bears, refusal
+from trodden.daemon.api.next import NEXT_PARAMETERS, next_steps
 from trodden.daemon.api.queries import QueryPool, answer_response, given_in
 from trodden.daemon.ingest import StoreUnavailable
 from trodden.daemon.ledger import Delivery
@@ -53,6 +54,7 @@ def make_app(service: Service, control_token: str) -> FastAPI:
 
     reading, writing = router("read"), router("write")
     pool, bodies = QueryPool(service.config.service), Bodies()
+    predictions = QueryPool(service.config.service)  # their own, so that none waits behind a search
     tiles = Tiles()
 
     async def named_stream(name: Annotated[str, Path(examples=list(service.streams))]) -> Stream:
@@ -152,6 +154,11 @@ def make_app(service: Service, control_token: str) -> FastAPI:
             raise HTTPException(409, f"the report has no emission yet: {causes}")
         text = emission.text(format) if format in emission.texts else await asyncio.to_thread(emission.text, format)
         return Response(text, media_type=MEDIA_TYPES[format])
+
+    @reading.get("/v1/streams/{name}/next", openapi_extra={"parameters": NEXT_PARAMETERS})
+    async def prediction(stream: NamedStream, request: Request) -> Response:
+        """The likely next places or items."""
+        return json_response(await next_steps(stream, request, predictions))
 
     @reading.get("/v1/streams/{name}/rejected")
     async def rejected(stream: NamedStream) -> Response:

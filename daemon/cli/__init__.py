@@ -19,6 +19,7 @@ _COMMANDS = {
     "check": "Validate a config, or show what it makes of a message.",
     "run": "Run the daemon.",
     "query": "Ask a running daemon.",
+    "next": "Ask a running daemon what is likely to come next.",
     "mine": "Find patterns in files.",
     "replay": "Publish files as live devices would.",
     "backup": "Copy the store, also while the daemon runs.",

@@ -18,13 +18,17 @@ from trodden.daemon.output.table_text import answer_table
 from trodden.daemon.sections import READ_TOKEN_VARIABLE
 
 
+def ask_stream(url: str, stream: str, resource: str, options: dict[str, Any]) -> bytes:
+    path = f"/v1/streams/{quote(stream, safe='')}/{resource}?{urlencode(options, doseq=True)}"
+    return ask(url, path, os.environ.get(READ_TOKEN_VARIABLE))
+
+
 def _query(stream: str, url: str, report: str | None, format: str | None, output: Path | None, **flags: Any) -> None:
     format = format or (suffix_format(output) if output else "table")
     is_table = format == "table"
     options = ({"top": TABLE_TOP} if is_table and not report else {}) | given(flags)
-    query = urlencode(options | {"format": "json" if is_table else format}, doseq=True)
     resource = f"reports/{quote(report, safe='')}" if report else "patterns"
-    text = ask(url, f"/v1/streams/{quote(stream, safe='')}/{resource}?{query}", os.environ.get(READ_TOKEN_VARIABLE))
+    text = ask_stream(url, stream, resource, options | {"format": "json" if is_table else format})
     if is_table:
         text = answer_table(json.loads(text), None if output else table_width()).encode()
     if output:

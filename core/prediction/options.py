@@ -1,0 +1,39 @@
+"""What a question about the next step may say."""
+
+from dataclasses import dataclass
+
+from trodden.core.errors import UsageError
+from trodden.core.kinds import KINDS
+from trodden.core.options import Option, Options, option
+from trodden.core.values import TEXT, TEXTS, whole
+
+SUBJECTS = {"routes": ("device",), "sequences": ("session", "user"), "paths": ("session", "user")}
+"""The kinds that predict, each with the fields by which it can be asked."""
+FROM_QUERY = ("since", "until", "last", "hours", "days", "timezone", "min_devices")
+"""The options of the stream's queries that also hold for predictions."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class NextQuery(Options):
+    device: str | None = option(TEXT, None, "Go on from this device's current trip.")
+    session: str | None = option(TEXT, None, "Go on from this session.")
+    user: str | None = option(TEXT, None, "Go on from this user's latest session.")
+    after: tuple[str, ...] = option(TEXTS, (), "Go on from these places or items, oldest first: A,B,C.")
+    min_support: int | None = option(
+        whole(1), None, "The fewest trips or sessions behind a prediction. If unset, 3 where there are as many."
+    )
+    top: int = option(whole(0), 10, "At most this many predictions, likeliest first; 0 is all.")
+
+    def subject_for(self, kind: str) -> str:
+        """The one option that says where to go on from."""
+        if kind not in SUBJECTS:
+            raise UsageError(f"{kind} have no next step; only {', '.join(SUBJECTS)} do")
+        given = [name for name in ("device", "session", "user", "after") if getattr(self, name)]
+        if len(given) != 1 or given[0] not in (*SUBJECTS[kind], "after"):
+            raise UsageError(f"a prediction for {kind} needs exactly one of {', '.join(SUBJECTS[kind])} and after")
+        return given[0]
+
+
+def options_for(kind: str) -> dict[str, Option]:
+    """Routes have them all."""
+    return NextQuery.declared() | {k: v for k, v in KINDS[kind].query.declared().items() if k in FROM_QUERY}

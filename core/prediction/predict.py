@@ -1,0 +1,176 @@
+"""The likely next steps, from the longest recent run that enough trails went on from."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from trodden.core.arrays import Codes, Ints, Mask
+from trodden.core.crew import Crew
+from trodden.core.kinds import KINDS
+from trodden.core.prediction.history import MOST_PASSES, History, Passes
+from trodden.core.prediction.index import LONGEST_RUN
+from trodden.core.prediction.options import SUBJECTS, NextQuery
+from trodden.core.prediction.trails import UNKNOWN, trails_of
+from trodden.core.query import Query
+from trodden.core.runs import changes, starts_of
+from trodden.core.snapshot import Snapshot
+from trodden.core.times import SECOND
+
+ENOUGH_TRAILS = 3
+ENOUGH_WAITS = 9
+"""With fewer, not even the least and the greatest hold 80% of the waits to come."""
+FEWEST_WAITS_FOR_A_RANGE = 3
+
+
+class _Outcomes(NamedTuple):
+    """What followed one run. The arrays are by symbol."""
+
+    run: Ints
+    passes: Passes
+    symbols: Ints
+    counts: Ints
+    supports: Ints
+    devices: Ints | None
+    may_show: Mask
+    waits: Ints
+    wait_starts: Ints
+
+    def waits_for(self, symbol: int) -> Ints:
+        at = np.searchsorted(self.symbols, symbol)
+        is_there = at < self.symbols.size and self.symbols[at] == symbol and self.may_show[at]
+        return self.waits[self.wait_starts[at] : self.wait_starts[at + 1]] if is_there else self.waits[:0]
+
+
+def predict(kind: str, snapshot: Snapshot[Any], question: NextQuery, query: Query, crew: Crew) -> dict[str, Any]:
+    """The answer as JSON. Of `query`, only the options in FROM_QUERY count; `last` is already `since`."""
+    subject = question.subject_for(kind)
+    return _Prediction(kind, snapshot, question, query, crew).answer(subject)
+
+
+class _Prediction:
+    def __init__(self, kind: str, snapshot: Snapshot[Any], question: NextQuery, query: Query, crew: Crew) -> None:
+        self._snapshot, self._question, self._query = snapshot, question, query
+        self._trails, self._units = trails_of(kind), KINDS[kind].units
+        self._history = History(self._trails, SUBJECTS[kind], snapshot, crew)
+        self._min_devices: int = getattr(query, "min_devices", 1)
+
+    def answer(self, subject: str) -> dict[str, Any]:
+        if subject == "after":
+            runs = [self._spelled(self._question.after)]
+        else:
+            runs = self._history.under_way(subject, getattr(self._question, subject))
+        if not runs:
+            hint = " An event that has a session is found by that alone." if subject == "user" else ""
+            return _nothing(f"The window has no event of this {subject}.{hint}")
+        run = min(runs, key=self._names) if runs[1:] else runs[0]
+        if outcomes := self._longest_with_enough(run[-LONGEST_RUN:]):
+            return self._listed(outcomes)
+        return _nothing(self._why_nothing(run))
+
+    def _spelled(self, texts: tuple[str, ...]) -> Ints:
+        """A text that is no name as a whole is a list. Only its end can matter."""
+        symbols: list[int] = []
+        for text in texts[-4 * LONGEST_RUN :]:
+            if (named := self._trails.named(text, self._snapshot)) is not None:
+                symbols += named
+                continue
+            for word in filter(None, map(str.strip, text.split(",")[-4 * LONGEST_RUN :])):
+                named = self._trails.named(word, self._snapshot)
+                symbols += [UNKNOWN] if named is None else named
+        run = np.array(symbols, np.int64)
+        return run[changes(run)] if self._trails.merges_repeats(self._snapshot.settings) else run
+
+    def _longest_with_enough(self, run: Ints) -> _Outcomes | None:
+        least = self._question.min_support
+        for length in range(run.size, 0, -1):
+            will_do = length <= self._trails.telling_length(run[-1], self._snapshot.settings)
+            needed = least or (1 if will_do else ENOUGH_TRAILS)
+            passes = self._history.passes(run[-length:], self._query)
+            if passes and passes.size >= needed:
+                outcomes = self._outcomes(run[-length:], passes)
+                if outcomes.supports[outcomes.may_show].max(initial=0) >= needed:
+                    return outcomes
+        return None
+
+    def _outcomes(self, run: Ints, passes: Passes) -> _Outcomes:
+        steps = passes.steps
+        order = np.argsort(steps["symbol"])
+        opens = changes(steps["symbol"][order])
+        numbers = np.cumsum(opens) - 1
+        counts, supports = np.bincount(numbers), _distinct(numbers, steps["trail"][order])
+        devices = _distinct(numbers, steps["device"][order]) if "device" in steps else None
+        may_show = supports >= (self._question.min_support or 1)
+        if devices is not None:
+            may_show &= devices >= self._min_devices
+        symbols, waits = steps["symbol"][order[opens]], steps["wait"][order]
+        return _Outcomes(run, passes, symbols, counts, supports, devices, may_show, waits, starts_of(counts))
+
+    def _listed(self, outcomes: _Outcomes) -> dict[str, Any]:
+        best, passes = self._best(outcomes), outcomes.passes
+        listed: list[dict[str, Any]] = []
+        for (at, described), waits in zip(best.items(), self._waits(outcomes, list(best)), strict=True):
+            measures = {"probability": int(outcomes.counts[at]) / passes.size, "support": int(outcomes.supports[at])}
+            if outcomes.devices is not None:
+                measures["devices"] = int(outcomes.devices[at])
+            listed.append(described | measures | {"seconds": _seconds(waits)})
+        return {
+            "after": self._names(outcomes.run),
+            "support": int(changes(np.sort(passes.steps["trail"])).sum()),
+            "total": int(outcomes.may_show.sum()),
+            "notes": [f"Only the latest {passes.size:,} passes count."] if passes.size >= MOST_PASSES else [],
+            "next": listed,
+        }
+
+    def _best(self, outcomes: _Outcomes) -> dict[int, dict[str, Any]]:
+        """The described outcomes by their numbers: the commonest first, and then by name."""
+        shown, top = np.flatnonzero(outcomes.may_show), self._question.top
+        if 0 < top < shown.size:
+            shown = shown[outcomes.counts[shown] >= np.partition(outcomes.counts[shown], -top)[-top]]
+        described = zip(shown.tolist(), self._trails.described(outcomes.symbols[shown], self._snapshot), strict=True)
+        counts = outcomes.counts.tolist()
+        return dict(sorted(described, key=lambda pair: (-counts[pair[0]], pair[1][self._trails.step]))[: top or None])
+
+    def _waits(self, outcomes: _Outcomes, chosen: list[int]) -> list[Ints]:
+        """Where the run has too few, those after its last symbol, however that was reached."""
+        symbols, last = outcomes.symbols[chosen].tolist(), outcomes.run[-1:]
+        waits = [outcomes.waits_for(symbol) for symbol in symbols]
+        if outcomes.run.size == 1 or min(map(len, waits)) >= ENOUGH_WAITS:
+            return waits
+        passes = self._history.passes(last, self._query)
+        assert passes
+        wider = self._outcomes(last, passes)
+        return [
+            own if own.size >= ENOUGH_WAITS else max(own, wider.waits_for(symbol), key=len)
+            for symbol, own in zip(symbols, waits, strict=True)
+        ]
+
+    def _names(self, run: Ints) -> list[str]:
+        return [described[self._trails.step] for described in self._trails.described(run, self._snapshot)]
+
+    def _why_nothing(self, run: Ints) -> str:
+        step = self._trails.step
+        if not run.size:
+            return f"There is no {step} to go on from."
+        limits = ["min_support"] * bool(self._question.min_support) + ["min_devices"] * (self._min_devices > 1)
+        where = f"from the last {step}" + " in the time range" * self._query.filters_time
+        if limits:
+            return f"No way on {where} meets {' and '.join(limits)}."
+        return f"No {self._units} have gone on {where}."
+
+
+def _nothing(note: str) -> dict[str, Any]:
+    return {"after": [], "support": 0, "total": 0, "notes": [note], "next": []}
+
+
+def _distinct(groups: Ints, members: Codes) -> Ints:
+    """How many different members each group has."""
+    pairs = np.sort(groups << 32 | members)
+    return np.bincount(pairs[changes(pairs)] >> 32)
+
+
+def _seconds(waits: Ints) -> dict[str, float | None]:
+    """The k-th of n waits is taken as the k / (n + 1) quantile, which is the chance that the next one is shorter."""
+    ranks = np.array([0.1, 0.5, 0.9]) * (waits.size + 1) - 1
+    low, median, high = (np.interp(ranks, np.arange(waits.size), np.sort(waits)) / SECOND).round(3).tolist()
+    has_range = waits.size >= FEWEST_WAITS_FOR_A_RANGE
+    return {"p10": low if has_range else None, "median": median, "p90": high if has_range else None}
