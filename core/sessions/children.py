@@ -117,4 +117,5 @@ def _enter(goal: Goal, nodes: Nodes, index: int, desk: Desk) -> None:
         progress["above_floor"] += support > progress["floor"]
         while progress["above_floor"] >= goal.top:
             progress["floor"] += 1
+            progress["at_floor"] = 0
             progress["above_floor"] -= desk.histogram[progress["floor"]]

@@ -33,6 +33,7 @@ PROGRESS = np.dtype(
         ("wanted", np.int64),
         ("floor", np.int64),  # the support that the top patterns have at least
         ("above_floor", np.int64),
+        ("at_floor", np.int64),  # wanted patterns with that support that were visited, and so come first by name
         ("doubts", np.int64),
         ("effort", np.int64),  # about a nanosecond each
     ]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from trodden.core.arrays import Ints
 from trodden.core.errors import Stopped
 from trodden.core.jit import StopFlag
 from trodden.core.sessions.containment import Notes
@@ -21,6 +22,7 @@ from trodden.core.sessions.scanners.timed import TIMED_ROW
 from trodden.core.sessions.trie import Nodes, sprout
 
 _EFFORT_BETWEEN_PAUSES = 2**22
+_LARGEST_ARRAY = 2**31 - 1
 
 
 class TooLong(Exception):
@@ -64,16 +66,15 @@ class Grower:
             self.alphabet = alphabet + alphabet // 4
             self.board = Board.blank(self.alphabet, self.board.arena.size)
 
-    def reserve(self, cells: int, kept: int = 0) -> None:
-        self.board = self.board._replace(arena=_with_room(self.board.arena, kept, cells))
+    def reserve(self, cells: int) -> None:
+        self.board = self.board._replace(arena=_with_room(self.board.arena, 0, cells))
 
-    def start_at_root(self, corpus: Corpus) -> None:
+    def start_at_root(self, corpus: Corpus, sessions: Ints) -> None:
         cells = {TIMED: TIMED_ROW, ADJACENT: ADJACENT_ROW}.get(corpus.scanner, ROW)
-        sessions = corpus.starts.size - 1
-        top = SCRAP + sessions * cells
+        top = SCRAP + sessions.size * cells
         self.reserve(top + 2 * cells * corpus.tokens.size)
-        rows = self.board.arena[SCRAP:top].reshape(sessions, cells)
-        rows[:, 0], rows[:, 1:-1], rows[:, -1] = corpus.starts[:-1], corpus.starts[1:, None], np.arange(sessions)
+        rows = self.board.arena[SCRAP:top].reshape(-1, cells)
+        rows[:, 0], rows[:, 1:-1], rows[:, -1] = corpus.starts[sessions], corpus.starts[sessions + 1, None], sessions
         self.set_tasks(np.array([(0, SCRAP, top, IN_CORPUS, top, 0, 0)], TASK))
 
     def advance(self, corpus: Corpus, goal: Goal, effort: int, stop: StopFlag) -> None:
@@ -93,18 +94,20 @@ class Grower:
 
     def _make_room(self, corpus: Corpus) -> None:
         cells = int(self.progress["cells"])
-        if cells > max(self.board.arena.size, min(2**26 + 32 * corpus.tokens.size, 2**30)):
-            raise TooLong
-        self.reserve(cells, self.tasks[-1]["top"])
+        most = min((2**26 + 16 * corpus.tokens.size) * (4 if corpus.scanner == TIMED else 1), _LARGEST_ARRAY)
+        if cells > self.board.arena.size:
+            if cells > most:
+                raise TooLong
+            self.board = self.board._replace(arena=_with_room(self.board.arena, self.tasks[-1]["top"], cells, most))
         steps = self.board.touched.size
         self._nodes = _with_room(self._nodes, self.nodes.size, self.nodes.size + 2 * steps)
         self.desk = self.desk._replace(tasks=_with_room(self.desk.tasks, self.tasks.size, self.tasks.size + steps + 1))
 
 
-def _with_room(array: NDArray[Any], kept: int, size: int) -> NDArray[Any]:
+def _with_room(array: NDArray[Any], kept: int, size: int, most: int = _LARGEST_ARRAY) -> NDArray[Any]:
     """Pages that are never written cost nothing, so room is made generously."""
     if size <= array.size:
         return array
-    larger = np.empty(max(size, min(4 * array.size, 2**30)), array.dtype)
+    larger = np.empty(max(size, min(4 * array.size, most)), array.dtype)
     larger[:kept].view(np.uint8)[:] = array[:kept].view(np.uint8)
     return larger

@@ -29,7 +29,7 @@ from trodden.core.sessions.scanners.packed import (
     refine,
     was_packed_here,
 )
-from trodden.core.sessions.trie import COVERED, PRUNED, UNBOUNDED, Nodes, spell
+from trodden.core.sessions.trie import COVERED, PRUNED, UNBOUNDED, Nodes, is_wanted, spell
 
 # How a task ends, and why `grow` returns.
 DONE, NEEDS_ROOM, TOO_LONG = range(3)
@@ -125,7 +125,7 @@ def _expand(corpus: Corpus, goal: Goal, nodes: Nodes, board: Board, desk: Desk, 
             board.roles[board.touched[at]] = KEPT
     else:
         adopt(goal, nodes, visit.node, board, desk, touched, dropped)
-    if node["children"] and node["support"] < desk.progress[0]["floor"]:
+    if _is_past_top(corpus, goal, nodes, desk, visit.node) and node["children"]:
         _push(desk, visit, visit.node, FORGET, 0, 0, 0, 0)
     if rows.form == PACKED:
         _descend_packed(goal, nodes, board, desk, visit)
@@ -135,6 +135,16 @@ def _expand(corpus: Corpus, goal: Goal, nodes: Nodes, board: Board, desk: Desk, 
         )
     wipe(board, touched)
     return DONE
+
+
+@inline
+def _is_past_top(corpus: Corpus, goal: Goal, nodes: Nodes, desk: Desk, index: int) -> bool:
+    """Whether `top` patterns are known to come before this node's descendants. Paths are not visited by name."""
+    progress, support = desk.progress[0], nodes[index]["support"]
+    if support != progress["floor"] or support > goal.most or corpus.scanner == ADJACENT or not goal.top:
+        return bool(support < progress["floor"])
+    progress["at_floor"] += is_wanted(nodes, index, goal.shape)
+    return bool(progress["at_floor"] >= goal.top)
 
 
 @inline

@@ -65,5 +65,6 @@ class Question:
         return TooManyPatterns(self.query.max_patterns, f"{', '.join(remedies)}, or raise max_patterns")
 
     def too_long(self) -> TooManyPatterns:
-        advice = "the patterns are so long that they count as more; set a lower max_length or raise min_support"
+        limit = "max_length or element_window" if self.matching.timing.element_window else "max_length"
+        advice = f"the patterns are so long that they count as more; set a lower {limit}, or raise min_support"
         return TooManyPatterns(self.query.max_patterns, advice)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -19,9 +19,11 @@ from trodden.core.sessions.grower import Grower, TooLong
 from trodden.core.sessions.patterns import Patterns, subsequences
 from trodden.core.sessions.question import Question
 from trodden.core.sessions.trie import NODE, Nodes
+from trodden.core.sessions.walk import can_walk, walk
 from trodden.core.vocabulary import Names
 
 _EVENTS_WORTH_A_THREAD = 2000
+GIANT = 2**12
 QUICKER_UNPRUNED = 2**21
 """Judging a pattern by its sessions takes longer than finding it, so pruning starts only past this many."""
 
@@ -65,14 +67,30 @@ def search(database: Database, names: Names, units: int, question: Question, cre
 def grown(
     corpus: Corpus, names: Names, units: int, goal: Goal, question: Question, most_nodes: int, crew: Crew
 ) -> Found:
-    """The trie of a corpus, whose first items are dealt out to the threads."""
-    parts = min(crew.threads, 1 + corpus.tokens.size // _EVENTS_WORTH_A_THREAD)
-    goal = goal._replace(may_join=corpus.may_join)
-    job = _Job(corpus, len(names), units, goal, question, most_nodes, np.zeros(parts, np.int64))
-    harvests = crew.share(_search_part, job, parts=parts)
+    """The trie of a corpus."""
+    goal, lengths = goal._replace(may_join=corpus.may_join), np.diff(corpus.starts)
+    job = _Job(corpus, np.arange(lengths.size), len(names), units, goal, question, most_nodes)
+    giants = np.flatnonzero(lengths >= GIANT)
+    if 0 < 4 * giants.size <= goal.tracked and not goal.prunes and can_walk(corpus):
+        # Every pattern would scan these few sessions. So the rest is searched as if they held all, and they are added.
+        lenient = goal._replace(least=goal.least - giants.size, tracked=goal.tracked - giants.size, top=0)
+        with suppress(TooManyPatterns):
+            found = _shared_out(job._replace(sessions=np.flatnonzero(lengths < GIANT), goal=lenient), names, crew)
+            grower = Grower(len(names), nodes=found.nodes)
+            grower.expect_change(len(names), units)
+            walk(corpus, giants, goal, grower, crew.flag)
+            return replace(found, nodes=grower.nodes, goal=goal)
+    return _shared_out(job, names, crew)
+
+
+def _shared_out(job: _Job, names: Names, crew: Crew) -> Found:
+    """Search with the first items dealt out to the threads."""
+    goal, question = job.goal, job.question
+    found = np.zeros(min(crew.threads, 1 + job.corpus.tokens.size // _EVENTS_WORTH_A_THREAD), np.int64)
+    harvests = crew.share(_search_part, job, found, parts=found.size)
     if any(harvest.is_too_long for harvest in harvests):
         raise question.too_long()
-    if job.found.sum() > most_nodes:
+    if found.sum() > job.most_nodes:
         raise question.too_many()
     floor = max(harvest.floor for harvest in harvests)
     total = sum(harvest.wanted for harvest in harvests) if goal.top else None
@@ -81,13 +99,12 @@ def grown(
 
 class _Job(NamedTuple):
     corpus: Corpus
+    sessions: Ints
     alphabet: int
     units: int
     goal: Goal
     question: Question
     most_nodes: int
-    found: Ints
-    """By part, so that all can give up together."""
 
 
 class _Harvest(NamedTuple):
@@ -100,23 +117,24 @@ class _Harvest(NamedTuple):
     is_too_long: bool
 
 
-def _search_part(job: _Job, part: Part) -> _Harvest:
+def _search_part(job: _Job, found: Ints, part: Part) -> _Harvest:
+    """Each part keeps its number of nodes in `found`, so that all can give up together."""
     corpus, goal = job.corpus, job.goal
     grower = Grower(job.alphabet, job.units if goal.top else 0)
     progress, firsts, is_too_long = grower.progress, np.zeros(0, np.int32), False
     try:
-        grower.start_at_root(corpus)
+        grower.start_at_root(corpus, job.sessions)
         grower.advance(corpus, goal, 1, part.stop)
         if part.number:  # every part has found the single items
             progress["found"] = progress["wanted"] = 0
         grower.set_tasks(grower.tasks[_dealt(grower.tasks["end"] - grower.tasks["first"], part)])
-        job.found[part.number], firsts = progress["found"], grower.tasks["node"].copy()
+        found[part.number], firsts = progress["found"], grower.tasks["node"].copy()
         for _ in grower.rounds(corpus, goal, part.stop):
-            job.found[part.number] = job.most_nodes + 1 if _is_hopeless(grower, job) else progress["found"]
-            if job.found.sum() > job.most_nodes:
+            found[part.number] = job.most_nodes + 1 if _is_hopeless(grower, job) else progress["found"]
+            if found.sum() > job.most_nodes:
                 break
     except TooLong:
-        job.found[part.number], is_too_long = job.most_nodes + 1, True
+        found[part.number], is_too_long = job.most_nodes + 1, True
     return _Harvest(
         grower.nodes, firsts, int(progress["floor"]), int(progress["wanted"]), int(progress["effort"]), is_too_long
     )

@@ -3,41 +3,58 @@
 import numpy as np
 
 from trodden.core.arrays import Codes, Ints
+from trodden.core.errors import Stopped
 from trodden.core.jit import StopFlag, inline, kernel, lean, stopped
 from trodden.core.sessions.children import add_support, raise_bound
-from trodden.core.sessions.corpus import ITEM_SHIFT, OPENS, WIDE, Corpus, unsigned
+from trodden.core.sessions.corpus import ITEM_SHIFT, LAST, OPENS, WIDE, Corpus, unsigned
 from trodden.core.sessions.goal import Desk, Goal
+from trodden.core.sessions.grower import Grower
+from trodden.core.sessions.options import LONGEST
 from trodden.core.sessions.trie import UNBOUNDED, Nodes
 
-_LONGEST_SESSION = 2**13
+_LARGEST_TABLE = 2**26
 _BITS = 62
 _MORE = -(2**_BITS)
 """The high bits of a word say that the item comes again in a later word."""
 
 
-def can_walk(change: Corpus) -> bool:
-    return change.scanner <= WIDE and np.diff(change.starts).max(initial=0) <= _LONGEST_SESSION
+def can_walk(corpus: Corpus) -> bool:
+    return corpus.scanner <= WIDE and _table_size(corpus) <= _LARGEST_TABLE
 
 
-def walk(change: Corpus, goal: Goal, nodes: Nodes, desk: Desk, alphabet: int, stop: StopFlag) -> None:
-    """Count each session at the patterns that it holds. One that comes raises their bounds by 1."""
-    longest = int(np.diff(change.starts).max(initial=0))
-    table = np.empty((longest + 1) * (longest // _BITS + 1), np.int64)
+def _table_size(corpus: Corpus) -> int:
+    distinct = np.add.reduceat(corpus.tokens & LAST, corpus.starts)[:-1]
+    return int(((distinct + 1) * (np.diff(corpus.starts) // _BITS + 1)).max(initial=0))
+
+
+def walk(corpus: Corpus, sessions: Ints, goal: Goal, grower: Grower, stop: StopFlag) -> None:
+    """Count these sessions at the patterns that they hold. One that is not leaving raises their bounds by 1."""
+    columns, table = np.zeros(grower.alphabet, np.int32), np.empty(_table_size(corpus), np.int64)
     _walk_all(
-        change, goal, nodes, desk, np.zeros(alphabet, np.int32), table, np.empty((longest + 1, 4), np.int64), stop
+        corpus, sessions, goal, grower.nodes, grower.desk, columns, table, np.empty((LONGEST + 2, 4), np.int64), stop
     )
+    if stop[0]:
+        raise Stopped
 
 
 @kernel
 def _walk_all(
-    change: Corpus, goal: Goal, nodes: Nodes, desk: Desk, columns: Codes, table: Ints, stack: Ints, stop: StopFlag
+    corpus: Corpus,
+    sessions: Ints,
+    goal: Goal,
+    nodes: Nodes,
+    desk: Desk,
+    columns: Codes,
+    table: Ints,
+    stack: Ints,
+    stop: StopFlag,
 ) -> None:
-    for session in range(change.starts.size - 1):
+    for session in sessions:
         if stopped(stop):
             return
-        tokens = change.tokens[change.starts[session] : change.starts[session + 1]]
+        tokens = corpus.tokens[corpus.starts[session] : corpus.starts[session + 1]]
         _fill(tokens, columns, table)
-        _walk(tokens, -1 if session < change.leaving else 1, goal, nodes, desk, columns, table, stack)
+        _walk(tokens, -1 if session < corpus.leaving else 1, goal, nodes, desk, columns, table, stack)
         for token in tokens:
             columns[token >> ITEM_SHIFT] = 0
 

@@ -1,0 +1,53 @@
+"""Paths by occurrence in random DNA of one and of ten million letters, and a report's refresh on real clicks."""
+
+import numpy as np
+
+import trodden
+from benchmarks.measure import arguments, call_cost, print_table
+from benchmarks.sequences_refresh import Slide, measure
+from trodden.core.errors import TooManyPatterns
+
+SIZES = 10**6, 10**7
+
+
+def fasta(file, letters, size):
+    lines = np.random.default_rng(size).choice(np.frombuffer(letters, np.uint8), (size // 100, 101))
+    lines[:, -1] = ord("\n")
+    file.write_bytes(b">made up\n" + lines.tobytes())
+    return file
+
+
+def cost(file, least):
+    def run():
+        try:
+            trodden.mine("paths", file, min_support=least).write(output)
+        except TooManyPatterns:
+            output.write_text("")
+
+    output = file.with_suffix(".spmf")
+    return call_cost(run).cpu, output.read_bytes().count(b"\n") or "refused"
+
+
+def growth(scratch):
+    for letters, least in ((b"ACGT", "1%"), (b"ACGT", "0.01%"), (b"ACGT", 100), (b"A", "1%")):
+        small, large = (cost(fasta(scratch / "letters.fa", letters, size), least) for size in SIZES)
+        yield letters.decode(), str(least), *small, *large, large[0] / small[0]
+
+
+def refreshes(folder):
+    for name in ("kosarak", "fifa", "bible"):
+        fresh, refresh, _, total, _ = measure(
+            Slide(folder / f"{name}.spmf", "paths", False, min_support=20), 0.001, 100
+        )
+        yield name, total, 1000 * fresh, 1000 * refresh, fresh / refresh
+
+
+def main():
+    given = arguments(__doc__).parse_args()
+    given.scratch.mkdir(parents=True, exist_ok=True)
+    print_table(["letters", "min_support", "1M s", "paths", "10M s", "paths", "ratio"], growth(given.scratch))
+    print_table(["set", "paths", "fresh ms", "refresh ms", "ratio"], refreshes(given.data / "sequences"))
+
+
+if __name__ == "__main__":
+    main()
