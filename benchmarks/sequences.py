@@ -3,7 +3,6 @@
 import csv
 import math
 import resource
-import sys
 from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
@@ -26,12 +25,11 @@ SETS = {
 CLOSED = [["BIDE+"], ["CM-ClaSP"], ["CloFast"], ["CloSpan"]]
 MAXIMAL = [["VMSP"], ["MaxSP"]]
 GAP_OF_3 = [["SPAM", 1, 1000, 3], ["CM-SPAM", 1, 1000, "", 3]]
-TASKS = [
+SELECTS = [
     *((name, SETS[name][0], {"select": "closed"}, CLOSED) for name in ("bms2", "sign", "leviathan")),
     *((name, SETS[name][0], {"select": "maximal"}, MAXIMAL) for name in ("bms1", "sign", "retail")),
-    *((name, least, {"max_gap": 3}, GAP_OF_3) for name, least in (("msnbc", 600), ("sign", 5), ("leviathan", 20))),
 ]
-IMPORTS = "import trodden.daemon.cli, trodden.daemon.library, trodden.core.sequences.kind"
+GAPS = [(name, least, {"max_gap": 3}, GAP_OF_3) for name, least in (("msnbc", 600), ("sign", 5), ("leviathan", 20))]
 PATIENCE = 10
 """SPMF is stopped after this many CPU seconds in the comparison of tasks."""
 
@@ -50,9 +48,15 @@ class Bench:
 
         return call_cost(run)
 
-    def whole(self, name, least):
+    def imports(self):
+        """The memory of a process that has loaded all its code, from mining two sessions."""
+        file = self.output.with_name("tiny.spmf")
+        file.write_text("1 -1 2 -1 -2\n" * 2)
+        return self.whole(file, 2).megabytes
+
+    def whole(self, file, least):
         options = ["--min-support", least, "--format", "spmf", "--output", self.output]
-        return process_cost([*TRODDEN, "mine", "sequences", self.file(name), *options], runs=2)
+        return process_cost([*TRODDEN, "mine", "sequences", file, *options], runs=2)
 
     def written(self):
         return self.output.read_bytes().count(b"\n")
@@ -72,9 +76,10 @@ class Bench:
 
 
 def all_patterns(bench):
-    imports, ratios = process_cost([sys.executable, "-c", IMPORTS]).megabytes, []
+    imports, ratios = bench.imports(), []
+    yield "two sessions", *[""] * 8, imports, ""
     for name, (least, algorithm, _, _) in SETS.items():
-        warm, patterns, whole = bench.warm(name, least), bench.written(), bench.whole(name, least)
+        warm, patterns, whole = bench.warm(name, least), bench.written(), bench.whole(bench.file(name), least)
         effspm, spmf = bench.effspm(name, least), bench.spmf(name, least, algorithm)
         if bench.written() != patterns:
             raise RuntimeError(f"SPMF finds {bench.written()} patterns in {name}, not {patterns}")
@@ -102,8 +107,8 @@ def other_thresholds(bench):
         yield f"{name}-{least}", patterns, warm.cpu, effspm.cpu, effspm.cpu / warm.cpu
 
 
-def other_tasks(bench):
-    for name, least, options, algorithms in TASKS:
+def other_tasks(tasks, bench):
+    for name, least, options, algorithms in tasks:
         warm, patterns = bench.warm(name, least, **options), bench.written()
         best, fastest = Cost(PATIENCE, 0), "none ended"
         for algorithm in algorithms:
@@ -120,10 +125,12 @@ def other_tasks(bench):
         yield f"{name}-{least}", f"{option} {value}", patterns, warm.cpu, float(best.cpu), fastest, best.cpu / warm.cpu
 
 
+TASK_HEADINGS = "case|task|patterns|warm s|SPMF s|its fastest|vs SPMF"
 TABLES = {
     "all": (all_patterns, "case|patterns|warm s|cSPADE s|vs cSPADE|vs effspm|process s|effspm s|SPMF s|MB|SPMF MB"),
     "thresholds": (other_thresholds, "case|patterns|warm s|effspm s|vs effspm"),
-    "tasks": (other_tasks, "case|task|patterns|warm s|SPMF s|its fastest|vs SPMF"),
+    "select": (partial(other_tasks, SELECTS), TASK_HEADINGS),
+    "gaps": (partial(other_tasks, GAPS), TASK_HEADINGS),
 }
 
 

@@ -17,15 +17,14 @@ from trodden.core.window import Window
 
 # Counts at which a fresh search of the window takes over half a second.
 THRESHOLDS = {
-    "bms1": 28,
     "bms2": 11,
-    "kosarak": 58,
-    "msnbc": 170,
-    "fifa": 1900,
-    "sign": 36,
-    "leviathan": 33,
-    "bible": 170,
-    "retail": 240,
+    "kosarak": 53,
+    "msnbc": 150,
+    "fifa": 1750,
+    "sign": 33,
+    "leviathan": 29,
+    "bible": 155,
+    "retail": 205,
 }
 WINDOW_SHARE = 0.8
 APART = 10_000 * SECOND
@@ -110,7 +109,7 @@ def rows(folder, given, share):
 def main():
     parser = arguments(__doc__)
     parser.add_argument("--sets", nargs="+", default=list(THRESHOLDS))
-    parser.add_argument("--shares", nargs="+", type=float, default=[0.001, 0.01, 0.04, 0.1])
+    parser.add_argument("--shares", nargs="+", type=float, default=[0.001, 0.01, 0.04, 0.12])
     parser.add_argument("--steps", type=int, default=100, help="the most refreshes of each run")
     parser.add_argument("--shuffle", action="store_true", help="take the sessions in random order")
     given = parser.parse_args()

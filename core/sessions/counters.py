@@ -123,11 +123,11 @@ class Counters:
         return corpus._replace(ranks=names.ranks) if needs_ranks else corpus
 
     def _apply(self, change: Corpus, goal: Goal, crew: Crew) -> None:
-        grower, walks, sessions = self._grower, can_walk(change), np.arange(change.starts.size - 1)
-        grower.start_at_root(change, sessions)
+        grower, walks = self._grower, can_walk(change)
+        grower.start_at_root(change)
         self._work(change, goal._replace(updates=True, only_bounds=walks), crew)
         if walks:
-            walk(change, sessions, goal, grower, crew.flag)
+            walk(change, np.arange(change.starts.size - 1), goal, grower, crew.flag)
 
     def _doubtful(self, chosen: Codes, goal: Goal) -> Codes:
         return chosen[: _keep_doubtful(self._grower.nodes, goal, chosen)]

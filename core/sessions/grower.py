@@ -12,10 +12,9 @@ from trodden.core.arrays import Ints
 from trodden.core.errors import Stopped
 from trodden.core.jit import StopFlag
 from trodden.core.sessions.containment import Notes
-from trodden.core.sessions.corpus import ADJACENT, TIMED, Corpus
+from trodden.core.sessions.corpus import TIMED, Corpus
 from trodden.core.sessions.goal import PROGRESS, TASK, Desk, Goal
 from trodden.core.sessions.growth import NEEDS_ROOM, TOO_LONG, grow
-from trodden.core.sessions.scanners.adjacent import ADJACENT_ROW
 from trodden.core.sessions.scanners.board import IN_CORPUS, SCRAP, Board
 from trodden.core.sessions.scanners.narrow import ROW
 from trodden.core.sessions.scanners.timed import TIMED_ROW
@@ -69,8 +68,9 @@ class Grower:
     def reserve(self, cells: int) -> None:
         self.board = self.board._replace(arena=_with_room(self.board.arena, 0, cells))
 
-    def start_at_root(self, corpus: Corpus, sessions: Ints) -> None:
-        cells = {TIMED: TIMED_ROW, ADJACENT: ADJACENT_ROW}.get(corpus.scanner, ROW)
+    def start_at_root(self, corpus: Corpus, sessions: Ints | None = None) -> None:
+        sessions = np.arange(corpus.starts.size - 1) if sessions is None else sessions
+        cells = TIMED_ROW if corpus.scanner == TIMED else ROW
         top = SCRAP + sessions.size * cells
         self.reserve(top + 2 * cells * corpus.tokens.size)
         rows = self.board.arena[SCRAP:top].reshape(-1, cells)

@@ -20,6 +20,7 @@ from trodden.core.sessions.scanners.board import (
     wipe,
 )
 from trodden.core.sessions.scanners.choice import row_cells, scan
+from trodden.core.sessions.scanners.narrow import ROW
 from trodden.core.sessions.scanners.packed import (
     count_packed,
     most_candidates,
@@ -150,7 +151,7 @@ def _is_past_top(corpus: Corpus, goal: Goal, nodes: Nodes, desk: Desk, index: in
 @inline
 def _is_repetitive(corpus: Corpus, size: int, rows: Projection) -> bool:
     """Whether so many occurrences go on for so long that refining them would take quadratic time."""
-    return corpus.scanner == ADJACENT and size * (rows.end - rows.first) > 2**28 + 32 * corpus.tokens.size
+    return corpus.scanner == ADJACENT and size * (rows.end - rows.first) // ROW > 2**27 + 16 * corpus.tokens.size
 
 
 @inline

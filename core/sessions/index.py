@@ -75,7 +75,7 @@ class Index:
         For each, no more than `enough` sessions are taken.
         """
         corpus, tasks = self.corpus, np.zeros(targets.size, TASK)
-        grower.reserve(_CELLS_AT_ONCE + 2 * int(corpus.starts[self._sessions]) + 5 * (self._sessions + 1))
+        grower.reserve(_CELLS_AT_ONCE + ROW * int(corpus.starts[self._sessions]) + 5 * (self._sessions + 1))
         sessions = np.empty((self._sessions + 63) // 64, np.uint64)
         sieve = _Sieve(self._bitmaps, np.empty(LONGEST + 1, np.int32), self._met, sessions)
         count, top, effort = _locate(corpus, sieve, grower.nodes, targets, enough, grower.board.arena, tasks, stop)

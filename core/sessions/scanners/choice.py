@@ -2,8 +2,8 @@
 
 from trodden.core.arrays import Codes
 from trodden.core.jit import StopFlag, helper, inline
-from trodden.core.sessions.corpus import ADJACENT, NARROW, TIMED, WIDE, Corpus
-from trodden.core.sessions.scanners.adjacent import ADJACENT_ROW, scan_adjacent
+from trodden.core.sessions.corpus import NARROW, TIMED, WIDE, Corpus
+from trodden.core.sessions.scanners.adjacent import scan_adjacent
 from trodden.core.sessions.scanners.board import Board, Projection
 from trodden.core.sessions.scanners.narrow import ROW, count_narrow, deliver_narrow
 from trodden.core.sessions.scanners.timed import TIMED_ROW, scan_timed
@@ -12,7 +12,7 @@ from trodden.core.sessions.scanners.wide import count_wide, deliver_wide
 
 @inline
 def row_cells(scanner: int) -> int:
-    return TIMED_ROW if scanner == TIMED else ADJACENT_ROW if scanner == ADJACENT else ROW
+    return TIMED_ROW if scanner == TIMED else ROW
 
 
 @inline
