@@ -77,8 +77,8 @@ class Window(Generic[S]):
     def _absorb(self) -> None:
         fresh, self._pending = self._pending, []
         reworked = self._rework(fresh)
-        # Input in no order touches everything each time, so wait for as many events as were redone.
-        self._room = max(CHUNK_EVENTS, reworked)
+        # Input in no order touches everything each time, so wait for many more events than were redone.
+        self._room = max(CHUNK_EVENTS, 8 * reworked)
         if (excess := sum(shard.events for shard in self._shards) - self._settings.max_events) > 0:
             self._crowded_edge = max(self._crowded_edge, self._time_of_oldest(excess))
             self._rework([])
@@ -127,9 +127,9 @@ class Window(Generic[S]):
         return touched
 
     def _chunked(self, stretches: Runs, owners: Ints) -> list[Shard]:
-        if (pieces := stretches.rows // CHUNK_EVENTS) < 2:
+        even = np.linspace(0, stretches.rows, max(1, stretches.rows // CHUNK_EVENTS) + 1)
+        if (cuts := np.unique(np.searchsorted(stretches.starts, even))).size == 2:
             return [Shard.whole(Chunk(stretches, owners, self._prepare))]
-        cuts = np.unique(np.searchsorted(stretches.starts, np.linspace(0, stretches.rows, pieces + 1)))
         return [
             Shard.whole(Chunk(stretches.copy_of(start, end), owners[start:end].copy(), self._prepare))
             for start, end in pairwise(cuts)
