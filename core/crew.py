@@ -60,7 +60,8 @@ class Crew:
     def share(self, work: Callable[..., R], *arguments: Any, parts: int | None = None) -> list[R]:
         """Run `work(*arguments, part)` for every part, by default one a thread.
 
-        `work` is a module-level function of plain data, so that another machine could run it as well.
+        `work` is a module-level function of plain data, so that another machine can run it as well. Parts may write
+        to their arguments' arrays, each to elements of its own, but cannot count on seeing each other's writes.
         """
         count = parts or self.threads
         return self.map(lambda number: work(*arguments, Part(number, count, self.flag)), range(count))

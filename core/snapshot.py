@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -66,3 +66,32 @@ class Snapshot(Generic[S]):
             if chosen.any():
                 parts.append(shard.units(chosen))
         return Runs.concat(parts) if parts else None
+
+
+class Extent(NamedTuple):
+    events: int
+    oldest: int | None
+    newest: int | None
+
+
+@dataclass(frozen=True, eq=False)
+class Extract(Snapshot[S]):
+    """What a search reads of a snapshot, as plain data that can cross to another machine. It has no shards."""
+
+    prepared: Runs | None
+    extent: Extent
+
+    @property
+    def events(self) -> int:
+        return self.extent.events
+
+    @property
+    def oldest(self) -> int | None:
+        return self.extent.oldest
+
+    @property
+    def newest(self) -> int | None:
+        return self.extent.newest
+
+    def units(self, crew: Crew) -> Runs | None:
+        return self.prepared

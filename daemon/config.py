@@ -16,6 +16,7 @@ from trodden.core.errors import UsageError, suggest
 from trodden.core.kinds import KINDS, KindEntry, kind_named
 from trodden.core.options import Option, Options
 from trodden.core.query import Query, Settings
+from trodden.daemon.cluster.options import ClusterOptions
 from trodden.daemon.output import SERVED_TOP, format_by_suffix
 from trodden.daemon.resolve import Given, resolve_query, resolve_settings, unknown_option
 from trodden.daemon.sections import (
@@ -30,6 +31,7 @@ from trodden.daemon.sections import (
 T = TypeVar("T", bound=Options)
 _NAME = re.compile(r"\w[\w.-]{0,63}")
 _SHORTEST_TOKEN = 16
+_SECTIONS = ("service", "mqtt", "cluster", "streams")
 
 
 class ConfigError(UsageError):
@@ -80,6 +82,7 @@ class Config:
     mqtt: MqttOptions | None
     broker: Broker | None
     streams: Mapping[str, StreamConfig]
+    cluster: ClusterOptions
 
 
 def load_config(path: Path) -> Config:
@@ -158,8 +161,8 @@ class _Reader:
         return options()
 
     def config(self, document: Mapping[str, Any]) -> Config:
-        for key in document.keys() - {"service", "mqtt", "streams"}:
-            self.faults.append(f"{key}: {_misplaced(key, ('service', 'mqtt', 'streams'))}")
+        for key in document.keys() - _SECTIONS:
+            self.faults.append(f"{key}: {_misplaced(key, _SECTIONS)}")
         service = self._section("service", ServiceOptions, document.get("service", {}))
         tokens, mqtt, broker, streams = Tokens(), None, None, {}
         with self._at("service"):
@@ -168,6 +171,7 @@ class _Reader:
             self._has_mqtt, mqtt = True, self._section("mqtt", MqttOptions, document["mqtt"])
             with self._at("mqtt"):
                 broker = mqtt.broker(self._folder)
+        cluster = self._cluster(document)
         if not document.get("streams"):
             self.faults.append('streams: there is none; add one such as [streams.fleet] with kind = "routes"')
         for name, table in self._named("streams", document.get("streams", {})):
@@ -175,7 +179,14 @@ class _Reader:
                 streams[name] = self._stream(f"streams.{name}", table)
         with self._at("streams"):
             _refuse_clashes(streams)
-        return Config(service, self._folder / service.state, tokens, mqtt, broker, streams)
+        return Config(service, self._folder / service.state, tokens, mqtt, broker, streams, cluster)
+
+    def _cluster(self, document: Mapping[str, Any]) -> ClusterOptions:
+        faults = len(self.faults)
+        cluster = self._section("cluster", ClusterOptions, document.get("cluster", {}))
+        if "cluster" in document and not cluster.scheduler and len(self.faults) == faults:
+            self.faults.append('cluster: needs a scheduler, such as scheduler = "tcp://10.0.0.5:8786"')
+        return cluster
 
     def _tokens(self, service: ServiceOptions) -> Tokens:
         tokens = Tokens(
@@ -256,6 +267,7 @@ def _misplaced(name: str, known: Mapping[str, Option] | tuple[str, ...], entry: 
     homes: dict[str, type[Options]] = {
         "service": ServiceOptions,
         "mqtt": MqttOptions,
+        "cluster": ClusterOptions,
         "streams.NAME": SourceOptions,
         "streams.NAME.reports.NAME": ReportOptions,
     }

@@ -1,19 +1,24 @@
 """`trodden.mine`: fill a window from files or tables, and ask it. The command line calls this too."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
-from trodden.connectors.files import read_inputs
+from trodden.connectors.files import Progress, check_settings, read_inputs
+from trodden.connectors.store.reading import Store, stores_among
 from trodden.core.crew import Crew
 from trodden.core.errors import UsageError
-from trodden.core.events import times_of
 from trodden.core.kinds import kind_named
+from trodden.core.query import Query
 from trodden.core.window import Window
 from trodden.daemon import clock
 from trodden.daemon.account import Account
 from trodden.daemon.answer import Answer
+from trodden.daemon.asking import Intake, answer_to, without_early
+from trodden.daemon.cluster.options import ClusterOptions
 from trodden.daemon.resolve import resolve_query, resolve_settings, split_options
 
 __all__ = ["Answer", "UsageError", "mine"]
@@ -21,28 +26,40 @@ __all__ = ["Answer", "UsageError", "mine"]
 _NO_LIMIT = 10**12
 
 
-def mine(kind: str, data: object, /, **options: object) -> Answer:
+def mine(
+    kind: str, data: object, /, *, stream: str | None = None, scheduler: str | None = None, **options: object
+) -> Answer:
     """Find the frequent patterns of one kind in files or a table.
 
-    `data` is a path (a file, a folder or a glob), a pandas, Polars or Arrow table, or a list of these.
-    `options` are the kind's settings and query options, as in `config.toml`. Wrong ones, and unusable input,
-    raise `UsageError`.
+    `data` is a path (a file, a folder, a glob, a daemon's state folder or a backup), a pandas, Polars or Arrow table,
+    or a list of these. `options` are the kind's settings and query options, as in `config.toml`. Wrong ones, and
+    unusable input, raise `UsageError`. `stream` chooses among a store's streams. With the address of a Dask
+    `scheduler`, its workers do the work.
     """
-    return MiningJob(kind, options).run(list(data) if isinstance(data, list | tuple) else [data])
+    job = MiningJob(kind, options, stream, scheduler)
+    return job.run(list(data) if isinstance(data, list | tuple) else [data])
 
 
 class MiningJob:
     """Made first, so that a wrong option is refused before any reading."""
 
-    def __init__(self, kind: str, options: Mapping[str, object]) -> None:
-        self.account = Account()
+    def __init__(
+        self, kind: str, options: Mapping[str, object], stream: str | None = None, scheduler: str | None = None
+    ) -> None:
         self._entry = kind_named(kind)
         settings, self._given = split_options(self._entry, options)
         self._settings = resolve_settings(self._entry, {"max_events": _NO_LIMIT, **settings})
-        self._query = resolve_query(self._entry, self._settings, self._given)
+        resolve_query(self._entry, self._settings, self._given)
+        self._stream = stream
+        self._scheduler = ClusterOptions.parse({"scheduler": scheduler}).scheduler
+        self._intake = Intake()
         self._crew = Crew()
 
-    def run(self, inputs: Sequence[Any], progress: Callable[[int, int], None] | None = None) -> Answer:
+    @property
+    def account(self) -> Account:
+        return self._intake.account
+
+    def run(self, inputs: Sequence[Any], progress: Progress | None = None) -> Answer:
         # Off the main thread, which stays free to take Ctrl-C.
         pool = ThreadPoolExecutor(1, "mine")
         try:
@@ -51,20 +68,42 @@ class MiningJob:
             self._crew.stop()
             pool.shutdown(wait=False)
 
-    def _answer(self, inputs: Sequence[Any], progress: Callable[[int, int], None] | None) -> Answer:
-        entry, settings, kind = self._entry, self._settings, self._entry.load()
+    def _answer(self, inputs: Sequence[Any], progress: Progress | None) -> Answer:
+        work = self._on_workers if self._scheduler else self._here
+        answer = work(*stores_among(inputs, self._stream), progress)
+        return replace(answer, rejected=dict(self.account.rejected))
+
+    def _here(self, stores: list[Store], others: list[Any], progress: Progress | None) -> Answer:
+        settings, kind = self._settings, self._entry.load()
         window, due = Window(kind, settings), clock.latest_due(settings)
-        defaults: dict[str, object] = {}
-        for decoded in read_inputs(inputs, kind, settings, progress):
+        files = read_inputs(others, kind, settings, progress)
+        for decoded in chain(*(store.read(kind, settings) for store in stores), files):
             self._crew.check()
-            early = times_of(decoded.events) > due
-            window.add(decoded.events.filter(~early) if early.any() else decoded.events)
-            self.account.add(decoded, int(early.sum()))
-            defaults |= {name: value for name, value in decoded.defaults.items() if name in entry.query.declared()}
+            events = without_early(decoded.events, due)
+            window.add(events)
+            self._intake.add(decoded, decoded.events.num_rows - events.num_rows)
         self.account.require_events()
         snapshot = window.snapshot()
-        if snapshot.events > settings.max_events:
-            raise UsageError(f"the input has more than max_events ({settings.max_events:,}) events with no time")
-        query = (resolve_query(entry, settings, defaults, self._given) if defaults else self._query).at(clock.now())
-        answer = Answer.of(entry.name, query, snapshot, kind.ask(snapshot, query, self._crew))
-        return replace(answer, rejected=dict(self.account.rejected))
+        return answer_to(kind.name, self._query(snapshot.events), snapshot, self._crew)
+
+    def _on_workers(self, stores: list[Store], others: list[Any], progress: Progress | None) -> Answer:
+        from trodden.daemon.cluster.connection import Connection
+        from trodden.daemon.cluster.mining import ClusterRun
+        from trodden.daemon.cluster.tasks import Job
+
+        assert self._scheduler
+        job = Job(self._entry.name, self._settings, clock.latest_due(self._settings))
+        check_settings(self._entry.load(), self._settings)
+        with closing(Connection(self._scheduler)) as connection:
+            run = ClusterRun(connection, job, self._crew)
+            run.read(stores, others, self._intake, progress)
+            self.account.require_events()
+            return run.answer(self._query(run.prepare(self.account.accepted)))
+
+    def _query(self, events: int) -> Query:
+        """Once the input is read, and has left so many events in the window."""
+        if events > (most := self._settings.max_events):
+            raise UsageError(f"the input has more than max_events ({most:,}) events with no time")
+        declared = self._entry.query.declared()
+        defaults = {name: value for name, value in self._intake.defaults.items() if name in declared}
+        return resolve_query(self._entry, self._settings, defaults, self._given).at(clock.now())

@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import Coroutine, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from trodden.connectors.mqtt.embedded import embedded_broker
 from trodden.connectors.mqtt.options import EMBEDDED
 from trodden.connectors.store.database import FILE_NAME, locked, open_for_writing, refusing_damage
 from trodden.core.crew import Crew
 from trodden.core.errors import UsageError
+from trodden.core.times import SECOND
 from trodden.daemon.config import Config
 from trodden.daemon.following import follow_files
 from trodden.daemon.health import Health, log
@@ -19,9 +20,12 @@ from trodden.daemon.ledger import Ledger
 from trodden.daemon.link import Link, Session
 from trodden.daemon.metrics import Metrics
 from trodden.daemon.reports import Report
-from trodden.daemon.searching import Standing, with_crew
+from trodden.daemon.searching import OffloadingStream, Standing, with_crew
 from trodden.daemon.stream import Stream
 from trodden.daemon.warming import warm_up
+
+if TYPE_CHECKING:
+    from trodden.daemon.cluster.offload import Offload
 
 
 class Service:
@@ -33,10 +37,8 @@ class Service:
         self.loaded = asyncio.Event()
         resources.enter_context(locked(config.state))
         database = resources.enter_context(closing(open_for_writing(config.state)))
-        self.streams = {
-            name: resources.enter_context(closing(Stream(name, stream, self.metrics)))
-            for name, stream in config.streams.items()
-        }
+        self._offload = self._offload_to_cluster()
+        self.streams = {name: resources.enter_context(closing(self._stream(name))) for name in config.streams}
         streams = list(self.streams.values())
         self.ingest = resources.enter_context(closing(Ingest(Ledger(database, streams), self.health, self.metrics)))
         self.link = None
@@ -53,6 +55,18 @@ class Service:
         self.metrics.ready.set_function(lambda: not self.health.problems)
         self.metrics.store_bytes.set_function(self._store_bytes)
 
+    def _offload_to_cluster(self) -> "Offload | None":
+        if not self.config.cluster.scheduler:
+            return None
+        from trodden.daemon.cluster.offload import Offload
+
+        return Offload(self.config.cluster.scheduler, self.config.cluster.heavy_after / SECOND, self.metrics)
+
+    def _stream(self, name: str) -> Stream:
+        if self._offload:
+            return OffloadingStream(name, self.config.streams[name], self.metrics, self._offload)
+        return Stream(name, self.config.streams[name], self.metrics)
+
     @classmethod
     @contextmanager
     def open(cls, config: Config) -> Iterator["Service"]:
@@ -64,6 +78,8 @@ class Service:
         try:
             async with self._tasks:
                 self._start(self._warm_up())
+                if self._offload:
+                    self._start(self._offload.run())
                 await self.ingest.call(self._load)
                 self.health.fine("window")
                 self.loaded.set()
@@ -130,7 +146,8 @@ class Service:
 
         def fixed(config: Config) -> dict[str, object]:
             streams = {f"streams.{k}": replace(v, defaults={}, reports={}) for k, v in config.streams.items()}
-            return {"service": (config.service, config.tokens), "mqtt": config.mqtt, **streams}
+            sections = {"service": (config.service, config.tokens), "mqtt": config.mqtt, "cluster": config.cluster}
+            return {**sections, **streams}
 
         old, new = fixed(self.config), fixed(config)
         if changed := sorted(key for key in old | new if old.get(key) != new.get(key)):

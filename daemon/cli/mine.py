@@ -10,6 +10,7 @@ import click
 from trodden.core.kinds import KINDS, KindEntry, kind_named
 from trodden.daemon.cli.flags import OptionsCommand, flags_for, given, output_flags
 from trodden.daemon.cli.terminal import progress_bar, say, show, table_width
+from trodden.daemon.cluster.options import ClusterOptions
 from trodden.daemon.output import TABLE_TOP, checked_format, format_by_suffix, formats_of
 
 
@@ -25,11 +26,13 @@ class _Kinds(click.Group):
             *flags_for(entry.query.declared().values()),
             *flags_for(o for o in entry.settings.declared().values() if o.name != "max_events"),
             *flags_for([entry.settings.declared()["max_events"]], defaults=False),
+            click.Option(["--stream"], metavar="NAME", help="Which stream of a state folder or backup to read."),
+            *flags_for([ClusterOptions.declared()["scheduler"]]),
         ]
         return OptionsCommand(cmd_name, params=params, callback=partial(_mine, entry), help=entry.summary)
 
 
-command = _Kinds("mine", help="Find patterns in files, folders or standard input.", subcommand_metavar="KIND FILE...")
+command = _Kinds("mine", help="Find patterns in files, folders or a daemon's store.", subcommand_metavar="KIND FILE...")
 
 
 def _mine(entry: KindEntry, files: tuple[str, ...], format: str | None, output: Path | None, **flags: Any) -> None:
@@ -43,7 +46,12 @@ def _mine(entry: KindEntry, files: tuple[str, ...], format: str | None, output: 
     from trodden.daemon.library import MiningJob
     from trodden.daemon.output.table_text import table_lines
 
-    job = MiningJob(entry.name, {"top": TABLE_TOP if format == "table" else 0, **given(flags)})
+    stream, scheduler = flags.pop("stream"), flags.pop("scheduler")
+    job = MiningJob(entry.name, {"top": TABLE_TOP if format == "table" else 0, **given(flags)}, stream, scheduler)
+    if scheduler:
+        from trodden.daemon.cluster.connection import silence_dask
+
+        silence_dask()
     on_first_compile(say)
     with progress_bar("Reading") as advance:
         answer = job.run(files or ["-"], advance)

@@ -1,0 +1,161 @@
+"""`mine` on a cluster: workers read pieces, deal the events into groups by owner, prepare each group, and search."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+from dask.delayed import delayed
+from distributed import Future
+
+from trodden.connectors.decoded import NO_EVENTS, Decoded
+from trodden.connectors.files import Files, Progress, passing_over
+from trodden.connectors.limits import MIB
+from trodden.connectors.store.reading import Store
+from trodden.core.crew import Crew
+from trodden.core.horizon import Horizon
+from trodden.core.query import Query
+from trodden.core.times import NO_TIME
+from trodden.daemon.answer import Answer
+from trodden.daemon.asking import Intake
+from trodden.daemon.cluster import tasks
+from trodden.daemon.cluster.connection import Connection
+from trodden.daemon.cluster.pieces import File, NotSplittable, Piece, Span, pieces_of, size_of
+from trodden.daemon.cluster.tasks import Job, Receipt, Summary, Task
+
+SMALLEST_PIECE, LARGEST_PIECE = 8 * MIB, 256 * MIB
+_TASKS_A_THREAD = 4
+# The scheduler tracks a slice for each piece and group.
+_MOST_GROUPS = 256
+_PROBES = 1024
+
+
+class _Read(NamedTuple):
+    summary: Summary
+    groups: list[Future]
+
+
+class ClusterRun:
+    """Call `read`, `prepare` and `answer`, in that order."""
+
+    def __init__(self, connection: Connection, job: Job, crew: Crew) -> None:
+        self._connection, self._job, self._crew = connection, job, crew
+        self._threads = connection.require_workers()
+        self._groups: list[tuple[Future, ...]] = []
+        self._prepared: list[Future] = []
+        self._newest = NO_TIME
+        self._crowded = False
+
+    def read(self, stores: Sequence[Store], others: Sequence[Any], intake: Intake, progress: Progress | None) -> None:
+        total = size_of(stores, others)
+        size = min(max(total // (_TASKS_A_THREAD * self._threads) + 1, SMALLEST_PIECE), LARGEST_PIECE)
+        groups = min(max(-(-total // size), self._threads), _MOST_GROUPS)
+        reads = self._read(pieces_of(stores, others, size), groups, progress)
+        reads = self._with_whole_files(reads, groups, progress)
+        self._groups = list(zip(*(read.groups for read in reads), strict=True))
+        self._newest = max((read.summary.newest for read in reads), default=NO_TIME)
+        for decoded in _accounts([receipt for read in reads for receipt in read.summary.receipts], others):
+            intake.add(decoded, 0)
+        intake.add(Decoded(NO_EVENTS), sum(read.summary.in_future for read in reads))
+
+    def _read(self, pieces: Sequence[Piece], groups: int, progress: Progress | None) -> list[_Read]:
+        outputs = [delayed(Task(tasks.read, self._job, piece, groups), nout=1 + groups)() for piece in pieces]
+        with self._connection.reaching():
+            futures = self._connection.client.compute([part for output in outputs for part in output])
+        reads = []
+        for start in range(0, len(futures), 1 + groups):
+            reads.append(_Read(self._results([futures[start]])[0], futures[start + 1 : start + 1 + groups]))
+            if progress:
+                progress(len(reads), len(pieces))
+        return reads
+
+    def _with_whole_files(self, reads: list[_Read], groups: int, progress: Progress | None) -> list[_Read]:
+        """Read again, each in one piece, the files whose spans turned out to depend on each other."""
+        spans = [_span_of(read) for read in reads]
+        failed = {
+            File(span.path, span.number)
+            for span, read in zip(spans, reads, strict=True)
+            if span and isinstance(read.summary.receipts[0].failure, NotSplittable)
+        }
+        if not failed:
+            return reads
+        wholes = dict(zip(failed, self._read([[file] for file in failed], groups, progress), strict=True))
+        kept = []
+        for span, read in zip(spans, reads, strict=True):
+            if not span or not (whole := wholes.get(File(span.path, span.number))):
+                kept.append(read)
+            elif not span.start:
+                kept.append(whole)
+        return kept
+
+    def prepare(self, rows: int) -> int:
+        """`rows` were read, repeats included. Returns how many events the window has."""
+        edge = Horizon(self._job.settings.window).after(np.array([self._newest])).edge
+        if rows > self._job.settings.max_events:
+            crowded_edge = self._edge_for_max_events(edge)
+            self._crowded, edge = crowded_edge > edge, crowded_edge
+        self._prepared = [self._submit(Task(tasks.prepare, self._job, edge), *parts) for parts in self._groups]
+        self._groups = []
+        return sum(self._results([self._submit(Task(tasks.count_events), units) for units in self._prepared]))
+
+    def _edge_for_max_events(self, edge: int) -> int:
+        """The least edge that leaves no more than max_events, found from counts alone."""
+        times = [self._submit(Task(tasks.sorted_times, self._job, edge), *parts) for parts in self._groups]
+        low, high, most = edge, self._newest, self._job.settings.max_events
+        while low < high:
+            edges = sorted({low + (high - low) * step // _PROBES for step in range(_PROBES + 1)})
+            counts = self._results([self._submit(Task(tasks.count_inside, edges), group) for group in times])
+            at = min(int(np.count_nonzero(np.sum(counts, axis=0) > most)), len(edges) - 1)
+            low, high = edges[at - 1] + 1 if at else low, edges[at]
+        return low
+
+    def answer(self, query: Query) -> Answer:
+        task = Task(tasks.search, self._job, query, self._crowded, self._threads)
+        answer: Answer = self._results([self._submit(task, *self._prepared)])[0]
+        return answer
+
+    def _submit(self, task: Task, *inputs: Future) -> Future:
+        with self._connection.reaching():
+            return self._connection.client.submit(task, *inputs, pure=False)
+
+    def _results(self, futures: Sequence[Future]) -> list[Any]:
+        return self._connection.results(futures, self._crew)
+
+
+def _span_of(read: _Read) -> Span | None:
+    item = read.summary.receipts[0].item
+    return item if isinstance(item, Span) else None
+
+
+def _accounts(receipts: Sequence[Receipt], inputs: Sequence[Any]) -> Iterator[Decoded]:
+    """What one process would have made of the same rows and files."""
+    for number, group in groupby(_with_true_lines(receipts), lambda receipt: getattr(receipt.item, "number", None)):
+        files = map(_replayed, group)
+        if number is not None and isinstance(inputs[number], Files) and inputs[number].is_group:
+            yield from passing_over(files)
+        else:
+            yield from (decoded for file in files for decoded in file)
+
+
+def _replayed(receipt: Receipt) -> Iterator[Decoded]:
+    yield receipt.decoded
+    if receipt.failure:
+        raise receipt.failure
+
+
+def _with_true_lines(receipts: Sequence[Receipt]) -> Iterator[Receipt]:
+    """A span cannot know how many lines are before it."""
+    before = 0
+    for receipt in receipts:
+        if isinstance(span := receipt.item, Span):
+            before = before if span.start else 0
+            samples = [replace(s, source=_moved(s.source, before - span.head_lines)) for s in receipt.decoded.samples]
+            receipt = receipt._replace(decoded=replace(receipt.decoded, samples=samples))
+            before += span.lines
+        yield receipt
+
+
+def _moved(source: str, lines: int) -> str:
+    name, _, line = source.rpartition(":")
+    return f"{name}:{int(line) + lines}"

@@ -1,0 +1,74 @@
+"""A daemon's heavy searches, on the workers for as long as they are there."""
+
+import asyncio
+from typing import Any
+
+from prometheus_client import Gauge
+
+from trodden.core.crew import Crew
+from trodden.core.query import Query
+from trodden.core.snapshot import Snapshot
+from trodden.core.times import FOREVER
+from trodden.daemon.answer import Answer
+from trodden.daemon.cluster.connection import Connection, silence_dask
+from trodden.daemon.cluster.options import ClusterAway
+from trodden.daemon.cluster.tasks import Job, Prepared, Task, search
+from trodden.daemon.health import log
+from trodden.daemon.metrics import Metrics
+
+_CHECK_SECONDS = 2
+
+
+class Offload:
+    def __init__(self, address: str, heavy_seconds: float, metrics: Metrics) -> None:
+        silence_dask()
+        self.heavy_seconds = heavy_seconds
+        self.problem: str | None = "the daemon is still connecting to it"
+        """Why the cluster cannot be used just now."""
+        self._address = address
+        self._connection: Connection | None = None
+        connected = Gauge("trodden_cluster_connected", "1 while workers can take searches.", registry=metrics.registry)
+        connected.set_function(lambda: self.problem is None)
+
+    async def run(self) -> None:
+        """Keep connected. The daemon is ready without a cluster, so this is no matter for /readyz."""
+        while True:
+            try:
+                await asyncio.to_thread(self._check)
+                problem = None
+            except Exception as error:  # nothing about the cluster may stop the daemon
+                problem = str(error)
+            if problem != self.problem:
+                if problem:
+                    log.warning("cluster: %s; searching locally", problem)
+                else:
+                    log.info("cluster: heavy searches go to the workers of %s", self._address)
+            self.problem = problem
+            await asyncio.sleep(_CHECK_SECONDS)
+
+    def _check(self) -> None:
+        if self._connection and self._connection.client.status != "running":
+            self._connection.close()
+            self._connection = None
+            raise ClusterAway(f"lost the scheduler at {self._address}")
+        if not self._connection:
+            self._connection = Connection(self._address)
+        elif self.problem:
+            self._connection.check_versions()
+        self._connection.require_workers()
+
+    def answer(self, kind: str, query: Query, snapshot: Snapshot[Any], crew: Crew) -> Answer:
+        """Blocks. The units are sent anew each time, so that workers hold nothing."""
+        if not (connection := self._connection):
+            raise ClusterAway(self.problem)
+        job, units = Job(kind, snapshot.settings, FOREVER), Prepared.of_snapshot(snapshot, crew)
+        task, futures = Task(search, job, query, snapshot.crowded, connection.require_workers()), []
+        try:
+            with connection.reaching():
+                futures += connection.client.scatter([units], hash=False, timeout=_CHECK_SECONDS)
+                futures.append(connection.client.submit(task, futures[0], pure=False))
+            answer: Answer = connection.results(futures[1:], crew, patience=0)[0]
+            return answer
+        finally:
+            for future in futures:
+                future.release()
