@@ -59,7 +59,8 @@ def _by_start(starts: dict[bytes, str], head: bytes) -> str | None:
 def _json_layout(source: Source) -> str:
     """Whether JSON is one document or a value on each line."""
     first, *others = source.head.strip().split(b"\n", 3)[:3]
-    if bare_name(source.name).suffix.lower() in _LINE_SUFFIXES and first.strip() != b"{" and first[:1] != b"[":
+    opens_document = bool(others) and (first.strip() == b"{" or first[:1] == b"[") and not is_json(first)
+    if bare_name(source.name).suffix.lower() in _LINE_SUFFIXES and not opens_document:
         return "jsonl"
     if not others:
         is_whole_line = len(source.head) < HEAD_BYTES and source.head.endswith(b"\n") and is_json(first)

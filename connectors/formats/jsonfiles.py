@@ -78,7 +78,8 @@ def _slices(text: bytes) -> Iterator[Any]:
             values = parse_json(b"[%b]" % b",".join(items[start : start + _SLICE]))
             yield values if isinstance(found, list) else {"type": found.type, "crs": found.crs, "features": values}
     except BadJson as error:
-        raise UsageError(str(error)) from None
+        advice = "; if each line is a value, set input_format to jsonl" if "Extra data" in str(error) else ""
+        raise UsageError(f"{error}{advice}") from None
 
 
 class JsonLines(_Records, LineFormat):

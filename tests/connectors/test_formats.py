@@ -243,6 +243,14 @@ def test_a_bad_json_line_has_its_number_and_costs_no_other(write):
     assert faults(decoded) == [(1, "bad_json"), (4, "missing_field"), (5, "bad_json"), (6, "missing_field")]
 
 
+def test_json_lines_may_be_long_and_a_document_may_be_named_as_lines(write):
+    long_lines = (json.dumps(OBJECTS * 1000) + "\n") * 2
+    assert read(write("van.jsonl", long_lines)).events.num_rows == 4000
+    assert rows(read(write("van.jsonl", TRACKS["van.json"]))) == TRACK
+    with pytest.raises(UsageError, match="set input_format to jsonl"):
+        read(write("van.txt", long_lines))
+
+
 def test_tracks_that_break_off_keep_their_start(write):
     decoded = read(write("van.gpx", GPX[:-60]), write("van.nmea", NMEA.replace(",,\n$GPGSV", ",,*00\n$GPGSV")))
     assert (rows(decoded), faults(decoded)) == (TRACK, [(3, "bad_row"), (4, "bad_row")])
