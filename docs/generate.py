@@ -6,6 +6,7 @@ from trodden.connectors.mqtt.options import MqttOptions
 from trodden.core.kinds import KINDS
 from trodden.core.query import Query, Settings
 from trodden.daemon import sections
+from trodden.daemon.cluster.options import ClusterOptions
 from trodden.daemon.metrics import Metrics
 
 NOTICE = "<!-- Written by docs/generate.py. -->"
@@ -57,6 +58,7 @@ def options_page():
         "[mqtt]": MqttOptions,
         "[streams.NAME]": sections.SourceOptions,
         "[streams.NAME.reports.NAME]": sections.ReportOptions,
+        "[cluster]": ClusterOptions,
     }
     parts += ["## config.toml", "A stream also takes its `kind`, settings and query options; a report, query options."]
     for name, options in tables.items():
