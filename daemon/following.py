@@ -30,5 +30,8 @@ async def _follow(stream: Stream, ingest: Ingest) -> None:
         while followed := await asyncio.to_thread(next, changes, None):
             for note in followed.decoded.notes:
                 log.info("%s: %s", stream.name, note)
+            for sample in followed.decoded.samples:
+                if sample.reason == "unreadable_file":
+                    log.error("%s: %s: %s", stream.name, sample.source, sample.detail)
             await ingest.commit_patiently([Delivery(stream, followed.decoded, followed.positions)])
         await asyncio.sleep(_POLL_SECONDS)

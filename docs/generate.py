@@ -73,7 +73,10 @@ def metrics_page():
         [family] = metric.describe()
         name = family.name + "_total" * (family.type == "counter")
         rows.append([f"`{name}`", family.type, ", ".join(metric._labelnames), family.documentation])
-    introduction = "`GET /metrics` has these, and on Linux the usual `process_…` ones. No label grows with users' data."
+    introduction = (
+        "`GET /metrics` has these; on Linux, the usual `process_…` ones; and with a [cluster](cluster.md),\n"
+        "`trodden_cluster_connected`. No label grows with users' data."
+    )
     return "\n\n".join(["# Metrics", NOTICE, introduction, table(["metric", "type", "labels", "meaning"], rows)]) + "\n"
 
 
