@@ -109,7 +109,7 @@ def rows(folder, given, share):
 def main():
     parser = arguments(__doc__)
     parser.add_argument("--sets", nargs="+", default=list(THRESHOLDS))
-    parser.add_argument("--shares", nargs="+", type=float, default=[0.001, 0.01, 0.04, 0.12])
+    parser.add_argument("--shares", nargs="+", type=float, default=[0.001, 0.01, 0.12])
     parser.add_argument("--steps", type=int, default=100, help="the most refreshes of each run")
     parser.add_argument("--shuffle", action="store_true", help="take the sessions in random order")
     given = parser.parse_args()

@@ -5,7 +5,7 @@ from trodden.core.sessions.corpus import Corpus
 from trodden.core.sessions.goal import Desk, Goal, may_add
 from trodden.core.sessions.scanners.board import KEPT, SUPPORT_SHIFT, Board, Projection
 from trodden.core.sessions.scanners.narrow import ROW
-from trodden.core.sessions.trie import Nodes, is_wanted, set_child, sort_range
+from trodden.core.sessions.trie import DUE, Nodes, is_wanted, set_child, sort_range
 
 
 @helper
@@ -59,8 +59,11 @@ def _doubt(desk: Desk, index: int) -> None:
 
 
 @helper
-def adopt(goal: Goal, nodes: Nodes, index: int, board: Board, desk: Desk, touched: int, dropped: int) -> None:
-    """Give a node the children that it lacks and a new bound, and keep the steps that may still follow it."""
+def adopt(goal: Goal, nodes: Nodes, index: int, board: Board, desk: Desk, touched: int, dropped: int) -> int:
+    """Give a node the children that it lacks and a new bound, and keep the steps that may still follow it.
+
+    Returns the most support of any step that is not kept.
+    """
     node, steps = nodes[index], board.touched
     for at in range(node["first"], node["first"] + node["children"]):
         board.roles[nodes[at]["step"]] = KEPT * (board.tallies[nodes[at]["step"]] != 0)
@@ -75,10 +78,12 @@ def adopt(goal: Goal, nodes: Nodes, index: int, board: Board, desk: Desk, touche
             if may_add(goal, nodes, index, step & 1):
                 steps[at], steps[new] = steps[new], step
                 new += 1
-    node["bound"] = dropped
+    node["bound"] = min(node["bound"], dropped)
+    node["marks"] &= ~DUE
     if new:
         sort_range(steps, 0, new)
         _merge_children(goal, nodes, index, board, desk, new)
+    return dropped
 
 
 @inline

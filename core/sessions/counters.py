@@ -21,14 +21,15 @@ from trodden.core.sessions.grower import Grower
 from trodden.core.sessions.index import Index
 from trodden.core.sessions.question import Question
 from trodden.core.sessions.search import Found, grown
+from trodden.core.sessions.sweeps import plan_sweeps
 from trodden.core.sessions.trie import UNBOUNDED, Nodes, is_wanted
 from trodden.core.sessions.walk import can_walk, walk
 from trodden.core.vocabulary import Names
 
 # The shares of the threshold down to which children are tracked. The first is high, to keep a build near a search.
 _TRACKED_AT_BUILD = 0.8
-_TRACKED_AT_RECOUNT = 0.5
-_MOST_NODES = 2**23
+_TRACKED_AT_RECOUNT = 0.7
+_MOST_NODES = 12_000_000
 _NAMES_QUICK_TO_SORT = 2**15
 
 
@@ -44,6 +45,7 @@ class Counters:
         self._index: Index | None = None
         self._most_nodes = min(_MOST_NODES, 2**12 + 16 * question.query.max_patterns)
         self.units, self.events = question.units_in(database), database.items.size
+        self._sessions = len(database)
         corpus = self._encoded(database)
         if corpus.scanner == WIDE:
             corpus = corpus._replace(ranks=names.ranks)
@@ -60,7 +62,9 @@ class Counters:
     @property
     def are_overgrown(self) -> bool:
         """Nodes stay when their patterns fade, until the counters are built anew."""
-        return self._grower.nodes.size > 2 * self._built_nodes + 2**12
+        return self._grower.nodes.size > min(
+            4 * self._built_nodes + 2**12, (self._built_nodes + 3 * self._most_nodes) // 4
+        )
 
     def update(
         self,
@@ -76,6 +80,7 @@ class Counters:
         grower.expect_change(len(names), self.units + question.units_in(came))
         self._names = names
         self.units += question.units_in(came) - question.units_in(went)
+        self._sessions += len(came) - len(went)
         self.events += came.items.size - went.items.size
         grower.progress["effort"] = start = -int(min(budget * self._built_effort, 2**62))
         change = self._encoded(went.followed_by(came), leaving=len(went))
@@ -134,21 +139,22 @@ class Counters:
 
     def _settle(self, index: Index, doubtful: Codes, goal: Goal, crew: Crew) -> None:
         """Look at the sessions of each node that may have frequent children outside the trie."""
-        nodes = self._grower.nodes[doubtful]
-        # A pattern that has just become frequent has no frequent child, if a few of its sessions lack each step.
-        enough = 4 * (nodes["support"].astype(np.int64) - goal.least + 1) + goal.least // 8
-        is_quick = (nodes["bound"] == UNBOUNDED) & (2 * enough < nodes["support"]) & (index.corpus.scanner <= WIDE)
-        self._recount(index, doubtful[is_quick], enough[is_quick], goal._replace(tracked=UNBOUNDED), crew)
-        self._grower.nodes["bound"][doubtful[is_quick]] += (nodes["support"] - enough)[is_quick]
-        doubtful = self._doubtful(doubtful, goal)
         # With these two, the histogram takes every wanted pattern and none is forgotten.
-        goal = goal._replace(top=UNBOUNDED, most=UNBOUNDED)
-        self._recount(index, doubtful, np.full(doubtful.size, UNBOUNDED), goal, crew)
+        whole = goal._replace(top=UNBOUNDED, most=UNBOUNDED)
+        for may_sample in (index.corpus.scanner <= WIDE, False):
+            if not doubtful.size:
+                return
+            targets = plan_sweeps(self._grower.nodes, doubtful, self._sessions, self.events)
+            nodes = self._grower.nodes[targets]
+            # A pattern that has just become frequent has no frequent child, if a few of its sessions lack each step.
+            enough = 4 * (nodes["support"].astype(np.int64) - goal.least + 1) + goal.least // 8
+            is_new = may_sample & (nodes["bound"] == UNBOUNDED) & (2 * enough < nodes["support"])
+            self._recount(index, targets[~is_new], np.full(targets.size, UNBOUNDED), whole, crew)
+            self._recount(index, targets[is_new], enough[is_new], goal._replace(tracked=UNBOUNDED), crew)
+            self._grower.nodes["bound"][targets[is_new]] += (nodes["support"] - enough)[is_new]
+            doubtful = self._doubtful(targets[is_new], goal)
 
     def _recount(self, index: Index, targets: Codes, enough: Ints, goal: Goal, crew: Crew) -> None:
-        # A recount moves the node's children, so they go first.
-        order = np.argsort(-self._grower.nodes["size"][targets], kind="stable")
-        targets, enough = targets[order], enough[order]
         while targets.size:
             done = index.locate(targets, enough, self._grower, crew.flag)
             crew.check()

@@ -30,7 +30,7 @@ from trodden.core.sessions.scanners.packed import (
     refine,
     was_packed_here,
 )
-from trodden.core.sessions.trie import COVERED, PRUNED, UNBOUNDED, Nodes, is_wanted, spell
+from trodden.core.sessions.trie import COVERED, DUE, PRUNED, UNBOUNDED, Nodes, is_wanted, spell
 
 # How a task ends, and why `grow` returns.
 DONE, NEEDS_ROOM, TOO_LONG = range(3)
@@ -125,15 +125,13 @@ def _expand(corpus: Corpus, goal: Goal, nodes: Nodes, board: Board, desk: Desk, 
         for at in range(touched):
             board.roles[board.touched[at]] = KEPT
     else:
-        adopt(goal, nodes, visit.node, board, desk, touched, dropped)
+        dropped = adopt(goal, nodes, visit.node, board, desk, touched, dropped)
     if _is_past_top(corpus, goal, nodes, desk, visit.node) and node["children"]:
         _push(desk, visit, visit.node, FORGET, 0, 0, 0, 0)
     if rows.form == PACKED:
         _descend_packed(goal, nodes, board, desk, visit)
     else:
-        _descend(
-            corpus, goal, nodes, board, desk, visit, node["bound"] * (corpus.scanner <= WIDE and not is_passing), stop
-        )
+        _descend(corpus, goal, nodes, board, desk, visit, dropped * (corpus.scanner <= WIDE), stop)
     wipe(board, touched)
     return DONE
 
@@ -183,11 +181,16 @@ def _push(desk: Desk, visit: _Visit, node: int, first: int, end: int, form: int,
 
 
 @inline
+def _is_due(goal: Goal, nodes: Nodes, child: int) -> bool:
+    return bool(nodes[child]["marks"] & DUE) or may_lack_children(goal, nodes, child)
+
+
+@inline
 def _needs_visit(goal: Goal, nodes: Nodes, child: int, rows: int, toward: int) -> bool:
     if goal.updates:
         return bool(nodes[child]["bound"] != UNBOUNDED and (not goal.only_bounds or rows > _FEW_SESSIONS))
     if nodes[toward]["size"] < nodes[child]["size"]:
-        return may_lack_children(goal, nodes, child)
+        return _is_due(goal, nodes, child)
     while nodes[toward]["size"] > nodes[child]["size"]:
         toward = nodes[toward]["parent"]
     return toward == child
@@ -224,7 +227,7 @@ def _descend_packed(goal: Goal, nodes: Nodes, board: Board, desk: Desk, visit: _
     node, earliest, end = nodes[visit.node], desk.progress[0]["tasks"], widened(board.arena[visit.top])
     for child in range(node["first"] + node["children"] - 1, node["first"] - 1, -1):
         step = widened(nodes[child]["step"])
-        if board.tallies[step] and may_lack_children(goal, nodes, child):
+        if board.tallies[step] and _is_due(goal, nodes, child):
             first, end = refine(board.arena, visit.rows, step, widened(board.stamps[step]), visit.top, end)
             _push(desk, visit, child, first, end, PACKED, 0, 0)
     _set_tops(desk, earliest, end)

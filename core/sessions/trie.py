@@ -33,6 +33,8 @@ COVERED = 8
 """It is known to be inside a longer pattern of equal support."""
 PRUNED = 16
 """So are all the patterns that start with it, which the trie therefore lacks."""
+DUE = 32
+"""A recount under way has to pass through it."""
 
 
 class Shape(NamedTuple):

@@ -26,11 +26,11 @@ if TYPE_CHECKING:
 Q = TypeVar("Q", bound=PatternQuery)
 View = tuple[Snapshot[SessionSettings], Q]
 
-_LARGEST_CHANGE = 0.1
+_LARGEST_CHANGE = 0.06
 """The events of the sessions that went and came, as a share of all, past which a search is cheaper."""
 _SMALL_CHANGE = 64
 # The effort that one change may take, and that changes may usually take, as multiples of a build's.
-_BUDGET, _USUAL_BUDGET = 2, 0.6
+_BUDGET, _USUAL_BUDGET = 1.5, 0.5
 _LONGEST_REST = 64
 
 
