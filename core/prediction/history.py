@@ -10,7 +10,8 @@ from trodden.core.arrays import Codes, Columns, Ints
 from trodden.core.chunk import Chunk
 from trodden.core.crew import Crew
 from trodden.core.prediction.index import Index, keys_of
-from trodden.core.prediction.trails import Trails
+from trodden.core.prediction.options import SUBJECTS
+from trodden.core.prediction.trails import trails_of
 from trodden.core.query import Query
 from trodden.core.runs import concat_rows
 from trodden.core.snapshot import Snapshot
@@ -36,14 +37,15 @@ class Passes(NamedTuple):
 
 
 class History:
-    def __init__(self, trails: Trails[Any], subjects: tuple[str, ...], snapshot: Snapshot[Any], crew: Crew) -> None:
+    def __init__(self, kind: str, snapshot: Snapshot[Any], crew: Crew) -> None:
+        trails, subjects = trails_of(kind), SUBJECTS[kind]
+
         def keep(chunk: Chunk) -> None:
             stretches = chunk.stretches
             whose = {name: stretches[name][stretches.starts[:-1]] for name in subjects if name in stretches.columns}
             _KEPT[chunk] = _Kept(Index(trails.of(chunk.units(), snapshot.settings)), whose)
 
-        missing = [shard.chunk for shard in snapshot.shards if shard.chunk not in _KEPT]
-        crew.map(keep, missing)
+        crew.map(keep, [shard.chunk for shard in snapshot.shards if shard.chunk not in _KEPT])
         self._trails, self._snapshot = trails, snapshot
         self._shards = [(shard, _KEPT[shard.chunk]) for shard in sorted(snapshot.shards, key=lambda s: -s.newest)]
 

@@ -9,7 +9,7 @@ from trodden.core.crew import Crew
 from trodden.core.kinds import KINDS
 from trodden.core.prediction.history import MOST_PASSES, History, Passes
 from trodden.core.prediction.index import LONGEST_RUN
-from trodden.core.prediction.options import SUBJECTS, NextQuery
+from trodden.core.prediction.options import NextQuery
 from trodden.core.prediction.trails import UNKNOWN, trails_of
 from trodden.core.query import Query
 from trodden.core.runs import changes, starts_of
@@ -51,7 +51,7 @@ class _Prediction:
     def __init__(self, kind: str, snapshot: Snapshot[Any], question: NextQuery, query: Query, crew: Crew) -> None:
         self._snapshot, self._question, self._query = snapshot, question, query
         self._trails, self._units = trails_of(kind), KINDS[kind].units
-        self._history = History(self._trails, SUBJECTS[kind], snapshot, crew)
+        self._history = History(kind, snapshot, crew)
         self._min_devices: int = getattr(query, "min_devices", 1)
 
     def answer(self, subject: str) -> dict[str, Any]:

@@ -26,6 +26,7 @@ from trodden.daemon.ledger import Delivery
 from trodden.daemon.output import MEDIA_TYPES, checked_format
 from trodden.daemon.output.html_page import page
 from trodden.daemon.output.tiles import Tiles
+from trodden.daemon.predicting import Predictor
 from trodden.daemon.resolve import Given
 from trodden.daemon.searching import search
 from trodden.daemon.service import Service
@@ -55,6 +56,7 @@ def make_app(service: Service, control_token: str) -> FastAPI:
     reading, writing = router("read"), router("write")
     pool, bodies = QueryPool(service.config.service), Bodies()
     predictions = QueryPool(service.config.service)  # their own, so that none waits behind a search
+    predictors = {name: Predictor(stream) for name, stream in service.streams.items()}
     tiles = Tiles()
 
     async def named_stream(name: Annotated[str, Path(examples=list(service.streams))]) -> Stream:
@@ -158,7 +160,7 @@ def make_app(service: Service, control_token: str) -> FastAPI:
     @reading.get("/v1/streams/{name}/next", openapi_extra={"parameters": NEXT_PARAMETERS})
     async def prediction(stream: NamedStream, request: Request) -> Response:
         """The likely next places or items."""
-        return json_response(await next_steps(stream, request, predictions))
+        return json_response(await next_steps(stream, predictors[stream.name], request, predictions))
 
     @reading.get("/v1/streams/{name}/rejected")
     async def rejected(stream: NamedStream) -> Response:

@@ -7,10 +7,9 @@ from fastapi import Request
 
 from trodden.core.errors import UsageError, suggest
 from trodden.core.prediction.options import FROM_QUERY, NextQuery, options_for
-from trodden.core.prediction.predict import predict
 from trodden.daemon import clock
 from trodden.daemon.api.queries import QueryPool, given_in
-from trodden.daemon.searching import with_crew
+from trodden.daemon.predicting import Predictor
 from trodden.daemon.stream import Stream
 
 NEXT_PARAMETERS = [
@@ -19,7 +18,7 @@ NEXT_PARAMETERS = [
 ]
 
 
-async def next_steps(stream: Stream, request: Request, pool: QueryPool) -> dict[str, Any]:
+async def next_steps(stream: Stream, predictor: Predictor, request: Request, pool: QueryPool) -> dict[str, Any]:
     kind = stream.kind.name
     given = given_in(request, declared := options_for(kind))
     for name in given:
@@ -27,9 +26,5 @@ async def next_steps(stream: Stream, request: Request, pool: QueryPool) -> dict[
             raise UsageError(f"a prediction for {kind} has no option {name!r:.80}; {suggest(name, declared)}")
     question = NextQuery.parse({name: value for name, value in given.items() if name not in FROM_QUERY})
     query = stream.config.query({name: value for name, value in given.items() if name in FROM_QUERY}).at(clock.now())
-
-    async def work() -> dict[str, Any]:
-        return await with_crew(partial(predict, kind, await stream.snapshot(), question, query))
-
     resolved = question.shown() | {name: value for name, value in query.shown().items() if name in FROM_QUERY}
-    return {"kind": kind, "query": resolved, **await pool.run(request, work)}
+    return {"kind": kind, "query": resolved, **await pool.run(request, partial(predictor.answer, question, query))}

@@ -1,0 +1,44 @@
+"""Predictions for a running stream."""
+
+import asyncio
+import time
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from trodden.core.prediction.history import History
+from trodden.core.prediction.options import NextQuery
+from trodden.core.prediction.predict import predict
+from trodden.core.query import Query
+from trodden.daemon.searching import with_crew
+from trodden.daemon.stream import Stream
+
+_KEEP_UP_SECONDS = 3600
+_SHORTEST_REST_SECONDS = 0.05
+_REST_FACTOR = 4
+
+
+class Predictor:
+    """After a question it keeps up with new events for a while, so that the next one need not wait for their trips."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._asked = 0.0
+        self._keeping_up: asyncio.Task[None] | None = None
+
+    async def answer(self, question: NextQuery, query: Query) -> dict[str, Any]:
+        snapshot = await self._stream.snapshot()
+        answer = await with_crew(partial(predict, self._stream.kind.name, snapshot, question, query))
+        self._asked = time.monotonic()
+        if not self._keeping_up or self._keeping_up.done():
+            self._keeping_up = asyncio.create_task(self._keep_up())
+        return answer
+
+    async def _keep_up(self) -> None:
+        stream, indexed = self._stream, self._stream.accepted
+        with suppress(Exception):  # the next question meets the same fault, and reports it
+            while (started := time.monotonic()) < self._asked + _KEEP_UP_SECONDS:
+                if indexed != stream.accepted:
+                    indexed = stream.accepted
+                    await with_crew(partial(History, stream.kind.name, await stream.snapshot()))
+                await asyncio.sleep(max(_SHORTEST_REST_SECONDS, _REST_FACTOR * (time.monotonic() - started)))
