@@ -15,6 +15,7 @@ from trodden.core.colocations.sites import Census
 from trodden.core.jit import StopFlag, kernel, lean, stopped
 
 _STRIPE_SLOTS = 2**14
+_CACHED_SLOTS = 2**17
 
 
 class Marks(NamedTuple):
@@ -59,7 +60,8 @@ def words_of(census: Census, feature: int) -> int:
 @lean
 def stripes_of(census: Census) -> int:
     """Work goes by stripes, each the same share of every feature's slots, so that what it reads stays in the cache."""
-    return census.weights.size // _STRIPE_SLOTS + 1
+    slots: int = census.weights.size
+    return 1 if slots < _CACHED_SLOTS else slots // _STRIPE_SLOTS
 
 
 @lean

@@ -80,7 +80,7 @@ def _settle_stripe(
     block, bound, least = marks.blocks[row, root], marks.bounds[row, root], needed[feature]
     first, last = stripe_words(census, feature, stripe)
     for word in range(first, last):
-        while marks.open[block + word] and bound >= least and not stopped(stop):
+        while marks.open[np.uint64(block + word)] and bound >= least and not stopped(stop):
             site = census.firsts[feature] + word * WORD + lowest(word_at(marks.open, block + word))
             search.clique[root] = site
             placed = _guess(grid, marks, search, root)

@@ -127,13 +127,13 @@ def test_a_restarted_stream_goes_on_as_the_one_that_ran_through():
 
 
 def test_many_stripes_and_threads():
-    events = scattered(random.Random(7), 44_000, "ABCDEF", side=400, seconds=44_000)
-    _, settings, query = options_of("colocations", {"distance": 4, "window": 40_000})
+    events = scattered(random.Random(7), 160_000, "ABCDE", side=900, seconds=160_000)
+    _, settings, query = options_of("colocations", {"distance": 4, "window": 150_000})
     window, watch = Window(KIND, settings), KIND.watch(query)
-    for batch in (events[:40_000], events[40_000:42_000], events[42_000:]):
+    for batch in (events[:150_000], events[150_000:155_000], events[155_000:]):
         window.add(table_of(batch))
         live = watch.refresh(window.snapshot(), Crew(3))
-    joined = search("colocations", events[4000:], distance=4, algorithm="join-z")
+    joined = search("colocations", events[10_000:], distance=4, algorithm="join-z")
     assert (live.way, live.patterns) == ("counted", joined.patterns)
-    assert search("colocations", events[4000:], threads=3, distance=4).patterns == joined.patterns
-    assert joined.total > 20
+    assert search("colocations", events[10_000:], threads=3, distance=4).patterns == joined.patterns
+    assert joined.total > 10
