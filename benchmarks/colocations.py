@@ -170,7 +170,7 @@ def algorithms(given):
         return [count, *map(str, case), *(f"{cost.cpu:.1f} s, {cost.megabytes:,.0f} MB" for cost in costs)]
 
     cases = [(count, 30, 0.1) for count in (10_000, 50_000, 150_000)]
-    cases += [(50_000, distance, 0.1) for distance in (15, 35)]
+    cases += [(50_000, distance, 0.1) for distance in (15, 25)]
     cases += [(50_000, 30, prevalence) for prevalence in (0.3, 0.6)]
     print_table(["instances", "distance", "threshold", *names], (row(*case) for case in cases))
 
