@@ -60,7 +60,7 @@ class Sequences(SessionKind[SequenceQuery]):
             return super().search(snapshot, query, crew)
         database, question = self.database(snapshot.units(crew), snapshot.settings, query), self.question(query)
         found, passes = search_classic(database, snapshot.names("item"), question, crew)
-        result = self.answer(found, len(database), question, crew)
+        result = self.answer(found, len(database), snapshot, query, crew)
         return replace(result, extra={"passes": passes}) if query.explain else result
 
     def watch(self, query: SequenceQuery) -> Watch[SessionSettings, SequenceQuery]:

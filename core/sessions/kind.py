@@ -108,17 +108,26 @@ class SessionKind(Kind[SessionSettings, Q]):
     def search(self, snapshot: Snapshot[SessionSettings], query: Q, crew: Crew) -> Result:
         database, question = self.database(snapshot.units(crew), snapshot.settings, query), self.question(query)
         units = question.units_in(database)
-        return self.answer(search(database, snapshot.names("item"), units, question, crew), units, question, crew)
+        found = search(database, snapshot.names("item"), units, question, crew)
+        return self.answer(found, units, snapshot, query, crew)
 
     def watch(self, query: Q) -> Watch[SessionSettings, Q]:
         return CountingWatch(self, query)
 
-    def answer(self, found: Found, units: int, question: Question, crew: Crew) -> Result:
+    def answer(self, found: Found, units: int, snapshot: Snapshot[SessionSettings], query: Q, crew: Crew) -> Result:
+        question = self.question(query)
         selection = Selection.of(found, question, crew)
         patterns, total = self.table(selection, question, units, crew)
         total = total if found.total is None else found.total
-        notes = () if total else (_why_none(selection, found.goal.least, units, question),)
-        return Result(patterns=patterns, total=total, units=units, notes=notes)
+        if total:
+            return Result(patterns=patterns, total=total, units=units)
+        if selection.frequent.size:
+            note = _none_wanted(found.goal.least, question)
+        else:
+            note = _none_frequent(
+                self.database(snapshot.units(crew), snapshot.settings, query), found.goal.least, question
+            )
+        return Result(patterns=patterns, total=0, units=units, notes=(note,))
 
     def flat(self, patterns: pa.Table) -> pa.Table:
         return text.flat(patterns)
@@ -138,13 +147,16 @@ def keeping_rows(sessions: Runs, rows: Ints) -> Runs:
     return Runs(take_rows(sessions.columns, rows), starts_of(kept)[sessions.starts], sessions.origins)
 
 
-def _why_none(selection: Selection, least: int, units: int, question: Question) -> str:
+def _none_frequent(database: Database, least: int, question: Question) -> str:
+    if not len(database):
+        return "There are no sessions in this time range." if question.query.filters_time else "There are no sessions."
+    by_occurrence = question.matching.by_occurrence
+    supports = np.bincount(database.items) if by_occurrence else database.supports(int(database.items.max()) + 1)
+    return f"No item has a support of {least:,}; the commonest has {supports.max():,}, so lower min_support."
+
+
+def _none_wanted(least: int, question: Question) -> str:
     query = question.query
-    if not units:
-        return "There are no sessions in this time range." if query.filters_time else "There are no sessions."
-    if not selection.frequent.size:
-        counted = "times" if question.matching.by_occurrence else "sessions"
-        return f"No item reaches the support of {least:,} {counted}; lower min_support."
     given = ["min_length"] * (query.min_length > 1) + ["min_confidence"] * bool(question.min_confidence)
     given += [name for name in ("max_support", "starts_with", "ends_with", "contains") if getattr(query, name)]
     return f"No pattern with a support of {least:,} or more meets {' and '.join(given)}; loosen that or min_support."

@@ -5,6 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trodden.core.arrays import Ints
+from trodden.core.errors import UsageError
 from trodden.core.events import Origin
 from trodden.core.runs import changes
 from trodden.core.times import SECOND
@@ -12,6 +13,7 @@ from trodden.core.vocabulary import Vocabulary
 
 FIRST_PLACE = -(2**40)
 """A stamped `seq` counts up from here. It only orders clicks, while one of 0 or more also tells them apart."""
+_LAST_POSITION = 10**9
 
 
 class Stamper:
@@ -42,6 +44,10 @@ class Stamper:
         positions = pa.array(self._positions(sessions))
         if "seq" in events.column_names:
             positions = pc.coalesce(events["seq"], positions)
+            if np.abs(positions.to_numpy()).max(initial=0) > _LAST_POSITION:
+                raise UsageError(
+                    f"{self._origin.name} has no time, and a seq too large for a position; try --field time=seq"
+                )
         return pa.table({"session": sessions, "time": pc.multiply(positions, SECOND), "item": events["item"]})
 
     def _positions(self, sessions: pa.Array) -> Ints:

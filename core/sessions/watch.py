@@ -86,7 +86,7 @@ class CountingWatch(Watch[SessionSettings, Q]):
                 self._take_a_rest()
         else:
             way, counters = "rebuilt", Counters(everything(), names, question, crew)
-        result = self.kind.answer(counters.found(), counters.units, question, crew)
+        result = self.kind.answer(counters.found(), counters.units, snapshot, query, crew)
         self._counters = counters
         return replace(result, way=way)
 

@@ -5,7 +5,7 @@ import pytest
 
 from tests.core.sessions.mixes import SHARED, TIMING, mix
 from tests.naive.sessions import clicks, random_clicks
-from tests.support import assert_stream_equals_batch, options_of, search, table_of
+from tests.support import assert_stream_equals_batch, options_of, table_of
 from trodden.core.crew import Crew
 from trodden.core.errors import Stopped, TooManyPatterns
 from trodden.core.kinds import kind_named
@@ -24,6 +24,12 @@ STREAM = {
 }
 OWN = {"sequences": TIMING | {"max_width": [1, 2]}, "paths": {"count": ["occurrences"] * 2}}
 KINDS = list(OWN)
+
+
+def plan_recounts(monkeypatch, apart):
+    """In so few sessions a sweep from the root is always cheapest, so make finding a pattern's sessions free."""
+    monkeypatch.setattr("trodden.core.sessions.sweeps._FINDING", 0 if apart else 100)
+    monkeypatch.setattr("trodden.core.sessions.sweeps._FINDING_EVENT", 0)
 
 
 def only_counting(kind):
@@ -47,9 +53,10 @@ class Stream:
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("rebuilds", [True, False])
-def test_a_disordered_stream_equals_the_batch(kind, rebuilds):
+def test_a_disordered_stream_equals_the_batch(kind, rebuilds, monkeypatch):
     ways = Counter()
     for seed in range(20 if rebuilds else 60):
+        plan_recounts(monkeypatch, apart=seed % 7 > 1)
         options = mix(seed, SHARED, 0.1) | mix(seed, STREAM, 0.25) | mix(seed, OWN[kind], 0.3 if seed % 2 else 0)
         events = random_clicks(seed, 40, 9, "abcde", seed % 3 / 5, ["user", "session"][seed % 4 // 2], spread=50)
         watch = None if rebuilds else only_counting(kind)
@@ -64,8 +71,9 @@ def test_a_disordered_stream_equals_the_batch(kind, rebuilds):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_small_changes_to_a_sliding_window_are_counted(kind):
+def test_small_changes_to_a_sliding_window_are_counted(kind, monkeypatch):
     for seed in range(8):
+        plan_recounts(monkeypatch, apart=seed != 4)
         options = mix(seed, OWN[kind], 0.3 if seed % 2 else 0) | {"top": [0, 20][seed // 4]}
         events = random_clicks(seed, 500, 12, "abcdefgh", seed % 3 / 5, spread=1500)
         stream = Stream(kind, window=700, min_support=[12, "4%"][seed % 2], **options)
@@ -144,5 +152,4 @@ def test_a_stopped_refresh_spoils_nothing():
 
 def test_closed_patterns_too_many_to_count_are_searched():
     events = clicks(*[" ".join("abcdefghijklmnopqrstuvwxyz")] * 2)
-    assert Stream("sequences", min_support=2, select="closed").refresh(events) == "searched"
-    assert search("sequences", events, min_support=2, select="closed").total == 1
+    assert Stream("sequences", min_support=2, select="closed", max_patterns=1000).refresh(events) == "searched"

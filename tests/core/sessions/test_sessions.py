@@ -112,6 +112,13 @@ def test_without_times_positions_count_and_files_stay_apart():
     assert mined("paths", events, select="maximal") == [["a", "a", "b"], ["c", "a"]]
 
 
+def test_without_times_seq_is_the_position():
+    rows = [{"user": "u", "seq": seq, "item": item} for seq, item in ((7, "b"), (3, "a"))]
+    assert mined("paths", completed("paths", "one.csv", rows), select="maximal") == [["a", "b"]]
+    with pytest.raises(UsageError, match="time=seq"):
+        completed("paths", "one.csv", [rows[0] | {"seq": 1_700_000_000_000}])
+
+
 def test_clicks_of_one_time_keep_their_order_and_count_once():
     rows = clicks("cab")
     events = completed("paths", "log", rows[:2], rows[2:], rows)
@@ -133,7 +140,7 @@ def test_a_given_seq_tells_equal_clicks_apart():
     ("options", "note"),
     [
         ({"since": "2030-01-01"}, "no sessions in this time range"),
-        ({"min_support": 3}, "No item reaches the support of 3 sessions"),
+        ({"min_support": 3}, "support of 3; the commonest has 2"),
         ({"contains": "z", "min_length": 2}, "meets min_length and contains"),
         ({"contains": "z", "top": 1}, "meets contains"),
     ],
