@@ -66,6 +66,7 @@ class Tracker:
     def __init__(self, kind: str, query: Query, fade_after: int) -> None:
         self._recounter, self._query, self._fade_after = recounter_of(kind), query, fade_after
         self._patterns: pa.Table | None = None
+        self._schema: pa.Schema | None = None
         self._listed: dict[bytes, int] = {}
         self._unlisted: dict[bytes, int | None] = {}
         """Longest off the list first, each with the time since which it has been out of range."""
@@ -76,7 +77,9 @@ class Tracker:
         """Take the next emission's patterns. If this fails, nothing has changed."""
         listed, unlisted, emerged, is_measured = self._listed, dict(self._unlisted), {}, self._is_measured
         if patterns is not self._patterns:
-            listed = {key: row for row, key in enumerate(_objects(self._recounter.identities(patterns)))}
+            identities = self._recounter.identities(patterns)
+            self._schema = identities.schema if patterns.num_rows else self._schema
+            listed = {key: row for row, key in enumerate(_objects(identities))}
             new = {key: row for key, row in listed.items() if key not in self._listed and key not in unlisted}
             emerged = _entries(list(new), patterns.take(pa.array(new.values(), pa.int64())), now)
             unlisted = {key: unlisted.get(key) for key in (*unlisted, *self._listed) if key not in listed}
@@ -101,7 +104,8 @@ class Tracker:
         query = self._query.at(now)
         query = periods(query, snapshot)[0] if query.compare else query
         keys = list(unlisted)
-        measures, units = self._recounter.recount(snapshot, query, list(map(msgspec.json.decode, keys)), crew)
+        identities = pa.Table.from_pylist(list(map(msgspec.json.decode, keys)), self._schema)
+        measures, units = self._recounter.recount(snapshot, query, identities, crew)
         limits, gone = self._recounter.limits(query, units), set()
         for key, values in zip(keys, measures.to_pylist(), strict=True):
             since = unlisted[key]

@@ -10,7 +10,7 @@ from trodden.core.colocations.instances import instances_of
 from trodden.core.colocations.options import ColocationQuery, ColocationSettings
 from trodden.core.colocations.scene import Scene
 from trodden.core.colocations.tally import WitnessTally
-from trodden.core.comparison.recounter import Identities, Limit, Recount, Recounter
+from trodden.core.comparison.recounter import Limit, Recount, Recounter
 from trodden.core.crew import Crew
 from trodden.core.snapshot import Snapshot
 
@@ -19,7 +19,7 @@ class ColocationRecounter(Recounter[ColocationSettings, ColocationQuery]):
     identity = ("features",)
 
     def recount(
-        self, snapshot: Snapshot[ColocationSettings], query: ColocationQuery, patterns: Identities, crew: Crew
+        self, snapshot: Snapshot[ColocationSettings], query: ColocationQuery, patterns: pa.Table, crew: Crew
     ) -> Recount:
         instances = instances_of(snapshot, query, crew)
         prevalences, rarest = np.zeros(len(patterns)), np.zeros(len(patterns), np.int64)
@@ -40,12 +40,12 @@ class ColocationRecounter(Recounter[ColocationSettings, ColocationQuery]):
         }
 
 
-def _by_size(patterns: Identities, scene: Scene) -> list[dict[int, list[int]]]:
+def _by_size(patterns: pa.Table, scene: Scene) -> list[dict[int, list[int]]]:
     """For each size, the feature numbers by row. A pattern with a feature that the scene lacks is left out."""
     sizes: defaultdict[int, dict[int, list[int]]] = defaultdict(dict)
-    for row, pattern in enumerate(patterns):
-        if all(name in scene.numbers for name in pattern["features"]):
-            sizes[len(pattern["features"])][row] = sorted(scene.numbers[name] for name in pattern["features"])
+    for row, pattern in enumerate(patterns["features"].to_pylist()):
+        if all(name in scene.numbers for name in pattern):
+            sizes[len(pattern)][row] = sorted(scene.numbers[name] for name in pattern)
     return list(sizes.values())
 
 

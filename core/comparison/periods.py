@@ -30,8 +30,7 @@ def compared(kind: Kind[Any, Q], snapshot: Snapshot[Any], query: Q, crew: Crew) 
         raise UsageError(f"order = {query.order} is for routes; {kind.name} can be ordered as rising or falling")
     now, then = periods(query, snapshot)
     result = kind.search(snapshot, replace(now, top=0) if query.order else now, crew)
-    identities = recounter.identities(result.patterns).to_pylist()
-    earlier = recounter.recount_earlier(snapshot, now, then, identities, crew)
+    earlier = recounter.recount_earlier(snapshot, now, then, result.patterns, crew)
     patterns = _beside(result.patterns, earlier.measures)
     if query.order:
         change = _TIME_CHANGE if by_time else f"{earlier.measures.column_names[0]}_change"

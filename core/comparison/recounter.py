@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
@@ -20,8 +19,6 @@ if TYPE_CHECKING:
 
 S = TypeVar("S", bound=Settings)
 Q = TypeVar("Q", bound=Query)
-Identities = Sequence[Mapping[str, Any]]
-"""Patterns as the values of their identifying columns."""
 _MARGIN = 0.2
 
 
@@ -54,10 +51,10 @@ class Recounter(ABC, Generic[S, Q]):
     has_travel_times = False
 
     @abstractmethod
-    def recount(self, snapshot: Snapshot[S], query: Q, patterns: Identities, crew: Crew) -> Recount:
-        """Measure patterns that were found at some other time."""
+    def recount(self, snapshot: Snapshot[S], query: Q, patterns: pa.Table, crew: Crew) -> Recount:
+        """Measure patterns that were found at some other time. Only their `identity` columns are read."""
 
-    def recount_earlier(self, snapshot: Snapshot[S], now: Q, then: Q, patterns: Identities, crew: Crew) -> Recount:
+    def recount_earlier(self, snapshot: Snapshot[S], now: Q, then: Q, patterns: pa.Table, crew: Crew) -> Recount:
         """Measure under one query the patterns that another has found."""
         return self.recount(snapshot, then, patterns, crew)
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trodden.core.arrays import Codes, Floats, Ints
-from trodden.core.comparison.recounter import Identities, Limit, Recount, Recounter, ratios
+from trodden.core.comparison.recounter import Limit, Recount, Recounter, ratios
 from trodden.core.crew import Crew, Part
 from trodden.core.jit import StopFlag, kernel, stopped
 from trodden.core.query import Settings
@@ -32,12 +32,12 @@ class _Sums(NamedTuple):
 class RangeRecounter(Recounter[Settings, RangeQuery]):
     identity = ("ranges",)
 
-    def recount(self, snapshot: Snapshot[Settings], query: RangeQuery, patterns: Identities, crew: Crew) -> Recount:
+    def recount(self, snapshot: Snapshot[Settings], query: RangeQuery, patterns: pa.Table, crew: Crew) -> Recount:
         units = snapshot.units(crew)
         readings = take_rows(units.columns, in_time_range(units["time"], query)) if units else {"time": np.zeros(0)}
         count, supports = readings["time"].size, np.zeros(len(patterns))
         if patterns and count:
-            ranges = [dict(pattern["ranges"]) for pattern in patterns]
+            ranges = list(map(dict, patterns["ranges"].to_pylist()))
             bounds = out_of_slots(readings, snapshot, sorted({name for pattern in ranges for name in pattern}))
             supports = np.concatenate(crew.share(_supports, _sums(bounds, count, ranges, query)))
         shares = pc.round(ratios(supports, count), 6)

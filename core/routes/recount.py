@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from trodden.core.arrays import Codes, Floats, Ints, Mask
-from trodden.core.comparison.recounter import Identities, Limit, Recount, Recounter, ratios
+from trodden.core.comparison.recounter import Limit, Recount, Recounter, ratios
 from trodden.core.crew import Crew
 from trodden.core.jit import StopFlag, kernel, lean, stopped
 from trodden.core.routes.align import align
@@ -54,9 +54,7 @@ class RouteRecounter(Recounter[RouteSettings, RouteQuery]):
     identity = ("places",)
     has_travel_times = True
 
-    def recount(
-        self, snapshot: Snapshot[RouteSettings], query: RouteQuery, patterns: Identities, crew: Crew
-    ) -> Recount:
+    def recount(self, snapshot: Snapshot[RouteSettings], query: RouteQuery, patterns: pa.Table, crew: Crew) -> Recount:
         """The routes are aligned as the trips now are, and may pass over a place that was rare when they were found."""
         trips, counts = _trips_for(snapshot, query, crew), np.zeros((len(patterns), 3))
         if trips and patterns:
@@ -71,7 +69,7 @@ class RouteRecounter(Recounter[RouteSettings, RouteQuery]):
         return _recount(counts, len(trips or ()), query)
 
     def recount_earlier(
-        self, snapshot: Snapshot[RouteSettings], now: RouteQuery, then: RouteQuery, patterns: Identities, crew: Crew
+        self, snapshot: Snapshot[RouteSettings], now: RouteQuery, then: RouteQuery, patterns: pa.Table, crew: Crew
     ) -> Recount:
         """The earlier trips take the alignment and the rare places of the later ones."""
         earlier, counts = _trips_for(snapshot, then, crew), np.zeros((len(patterns), 3))
@@ -93,9 +91,10 @@ def _trips_for(snapshot: Snapshot[RouteSettings], query: RouteQuery, crew: Crew)
     return units and trips_in_range(units, snapshot.names("device"), query)
 
 
-def _numbered(patterns: Identities, places: Places) -> _Routes:
+def _numbered(patterns: pa.Table, places: Places) -> _Routes:
     numbers = {name: number for number, name in enumerate(places.names())}
-    known = {row: p["places"] for row, p in enumerate(patterns) if all(name in numbers for name in p["places"])}
+    routes = patterns["places"].cast(pa.list_(pa.string())).to_pylist()
+    known = {row: names for row, names in enumerate(routes) if all(name in numbers for name in names)}
     steps = np.array([numbers[name] for names in known.values() for name in names], np.int32)
     return _Routes(
         np.array(list(known), np.int64), steps, starts_of(np.array(list(map(len, known.values())), np.int64))

@@ -1,13 +1,13 @@
 """The support of given sequences, rules or paths: empty counters for just these, to which all sessions are added."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from trodden.core.arrays import Ints
-from trodden.core.comparison.recounter import Identities, Limit, Recount, Recounter, ratios
+from trodden.core.comparison.recounter import Limit, Recount, Recounter, ratios
 from trodden.core.crew import Crew
 from trodden.core.jit import kernel
 from trodden.core.runs import starts_of
@@ -22,8 +22,6 @@ from trodden.core.sessions.trie import Nodes, child
 from trodden.core.snapshot import Snapshot
 from trodden.core.vocabulary import Names
 
-Elements = Sequence[Sequence[str]]
-
 
 class SessionRecounter(Recounter[SessionSettings, PatternQuery]):
     identity = ("items", "elements", "if", "then")
@@ -32,17 +30,15 @@ class SessionRecounter(Recounter[SessionSettings, PatternQuery]):
         self._kind = kind
 
     def recount(
-        self, snapshot: Snapshot[SessionSettings], query: PatternQuery, patterns: Identities, crew: Crew
+        self, snapshot: Snapshot[SessionSettings], query: PatternQuery, patterns: pa.Table, crew: Crew
     ) -> Recount:
         question = self._kind.question(query)
         database = self._kind.database(snapshot.units(crew), snapshot.settings, query)
         units, names = question.units_in(database), snapshot.names("item")
-        if question.min_confidence:
-            sides = [pattern[side] for side in ("if", "then") for pattern in patterns]
-            premises, supports = np.split(_supports(sides, database, names, question, crew), 2)
-            return Recount(pa.table({"support": supports, "confidence": ratios(supports, premises)}), units)
-        spelled = [pattern.get("elements") or [[item] for item in pattern["items"]] for pattern in patterns]
-        supports = _supports(spelled, database, names, question, crew)
+        sides = self.identities(patterns).columns
+        *premises, supports = (_supports(side, database, names, question, crew) for side in sides)
+        if premises:
+            return Recount(pa.table({"support": supports, "confidence": ratios(supports, premises[0])}), units)
         return Recount(pa.table({"support": supports, "share": ratios(supports, units)}), units)
 
     def limits(self, query: PatternQuery, units: int) -> dict[str, Limit]:
@@ -51,14 +47,25 @@ class SessionRecounter(Recounter[SessionSettings, PatternQuery]):
         return limits | {"confidence": Limit(float(confidence))} if confidence else limits
 
 
-def _supports(spelled: Sequence[Elements], database: Database, names: Names, question: Question, crew: Crew) -> Ints:
-    supports = np.zeros(len(spelled), np.int64)
-    if not spelled or not len(database):
-        return supports
-    items = sorted({item for elements in spelled for element in elements for item in element})
+def _spelled(column: pa.ChunkedArray) -> tuple[Patterns, list[str]]:
+    """Lists of items, or of elements, with no support yet; and their items, in the order of names and codes."""
+    lists = column.combine_chunks()
+    starts, items = starts_of(pc.list_value_length(lists).to_numpy()), lists.flatten()
+    opens = np.arange(len(items) + 1)
+    if pa.types.is_list(items.type):
+        opens, items = starts_of(pc.list_value_length(items).to_numpy()), items.flatten()
+    coded = items.cast(pa.string()).dictionary_encode()
+    names = coded.dictionary.to_pylist()
+    steps = 2 * Names(names).ranks[coded.indices.to_numpy()] + 1
+    steps[opens[:-1]] -= 1
+    return Patterns(steps, opens[starts], np.zeros(len(lists), np.int64)), sorted(names)
+
+
+def _supports(column: pa.ChunkedArray, database: Database, names: Names, question: Question, crew: Crew) -> Ints:
+    if not len(column) or not len(database):
+        return np.zeros(len(column), np.int64)
+    patterns, items = _spelled(column)
     codes = {item: code for code, item in enumerate(items)}
-    steps = [[2 * codes[item] + (at > 0) for element in p for at, item in enumerate(element)] for p in spelled]
-    patterns = Patterns(np.concatenate(steps, dtype=np.int32), starts_of(np.array(list(map(len, steps)))), supports)
     # Another item breaks a path, so there it keeps a code.
     other = len(items) if question.matching.adjacent else -1
     database = database.recoded(np.array([codes.get(names[code], other) for code in range(len(names))], np.int32))
@@ -76,7 +83,7 @@ def _supports(spelled: Sequence[Elements], database: Database, names: Names, que
     except TooLong:
         raise question.too_long() from None
     _look_up(grower.nodes, patterns)
-    return supports
+    return patterns.supports
 
 
 @kernel
