@@ -31,6 +31,8 @@ export function search(path, options, how) {
   return answer;
 }
 
+export const searchesDone = () => lastSearch;
+
 /** A copy of the options with these changed; an empty value takes one away. */
 export function changed(options, changes) {
   const copy = new URLSearchParams(options);

@@ -1,6 +1,7 @@
 // One answer: its figures, its table, and the picture that its kind draws beside it.
 
 import { ColocationsView } from "./colocations.js";
+import { changeColumns } from "./compared.js";
 import { el, refill } from "./dom.js";
 import { figure } from "./figure.js";
 import { RangesView } from "./ranges.js";
@@ -28,13 +29,19 @@ function keyOf(identity) {
   return (low >>> 0).toString(36) + (high >>> 0).toString(36);
 }
 
+function periods({ window, now, then, query: { timezone } }) {
+  if (!window.from) return null;
+  if (!then) return `Data from ${period(window.from, window.to, timezone)}`;
+  return `${period(now.since, now.until, timezone)} beside ${period(then.since, then.until, timezone)}`;
+}
+
 export class Board {
   #patterns = new Map();
   #picked = null;
   #shown = null;
   #period = el("p.period");
   #figures = el("div.figures");
-  #caption = el("h2");
+  #caption = el("h2", {}, "Searching…");
   #notes = el("div.notes", { role: "status" });
 
   /** `host` has tiles, instances(pattern), onPick(key) and buttons; live, also ask(options) and extra figures. */
@@ -45,6 +52,7 @@ export class Board {
     this.view = new View({ ...host, choose });
     this.table = new Table(title, {
       onPick: (key) => this.#choose(key),
+      onClick: () => this.#picked && this.view.stage?.scrollIntoView({ block: "nearest", behavior: "smooth" }),
       onHover: (key) => this.view.hover?.(this.#patterns.get(key)),
     });
     this.heading = el("section.heading", {},
@@ -55,18 +63,19 @@ export class Board {
   }
 
   show(answer) {
-    const { patterns, total, input, window, query, notes } = answer;
+    const { patterns, total, input, query, notes } = answer;
     const entries = patterns.map((pattern, at) => ({ key: keyOf(this.view.identity(pattern)), pattern, rank: at + 1 }));
     this.#patterns = new Map(entries.map(({ key, pattern }) => [key, pattern]));
-    const nouns = query.min_confidence ? "rules" : this.nouns;
-    refill(this.#period, window.from && `Data from ${period(window.from, window.to, query.timezone)}`);
+    const nouns = query.min_confidence ? "rules" : answer.summary ? "summary entries" : this.nouns;
+    refill(this.#period, periods(answer));
     const figures = [[nouns, total], [this.units, input.units], ["events", input.events]];
     refill(this.#figures, figures.map(([label, number]) => el("div.figure", {}, figure(label, count(number)))));
-    const part = patterns.length < total ? `The first ${count(patterns.length)} of ${count(total)}` : null;
+    const part = patterns.length < total ? `First ${count(patterns.length)} of ${count(total)}` : null;
     refill(this.#caption, part ?? (total ? capital(nouns) : `No ${nouns}`));
     const remarks = [...notes, this.view.remark?.(answer)].filter(Boolean);
     refill(this.#notes, remarks.map((note) => el("p", {}, note)));
-    this.table.show(this.view.columns(answer), entries);
+    this.element.classList.toggle("compared", Boolean(answer.then));
+    this.table.show([...this.view.columns(answer), ...changeColumns(patterns)], entries);
     this.view.show?.(answer);
     this.#showPick(!this.#shown);
   }

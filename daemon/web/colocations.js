@@ -6,6 +6,8 @@ import { PaintedMap } from "./map.js";
 import { amount, count, percent } from "./text.js";
 import { colour, series } from "./theme.js";
 
+const GOLDEN = 0.618034; // its multiples spread evenly between whole numbers
+
 const chip = (name, number) => el("bdi.chip", { style: { "--dot": `var(--${series(number)})` } }, name);
 
 export class ColocationsView {
@@ -71,22 +73,18 @@ export class ColocationsView {
 
   /** The features take turns, so that none hides the others, and each leans to its own side of a shared spot. */
   #paint(pen) {
-    const layers = this.#layers.map((positions, at) => ({ positions, ink: colour(series(at)) }));
-    const total = this.#layers.flat().length;
-    const radius = Math.max(1.6, Math.min(5, 110 / Math.sqrt(total)));
-    const longest = Math.max(0, ...layers.map(({ positions }) => positions.length));
+    const dots = this.#layers.flatMap((positions, number) => {
+      const [ink, side] = [colour(series(number)), (2 * Math.PI * number) / this.#layers.length];
+      return positions.map((at, rank) => ({ point: this.#map.pixel(at), ink, side, turn: (rank * GOLDEN) % 1 }));
+    });
+    const shown = dots.filter(({ point }) => this.#map.paints(point)).sort((a, b) => a.turn - b.turn);
+    const radius = Math.max(1.7, Math.min(5.5, 150 / Math.sqrt(shown.length)));
     pen.globalAlpha = 0.85;
-    for (let turn = 0; turn < longest; turn++) {
-      layers.forEach(({ positions, ink }, number) => {
-        const at = Math.floor((turn * positions.length) / longest);
-        if (turn && at === Math.floor(((turn - 1) * positions.length) / longest)) return;
-        const { x, y } = this.#map.pixel(positions[at]);
-        const side = (2 * Math.PI * number) / layers.length;
-        pen.beginPath();
-        pen.arc(x + 0.6 * radius * Math.cos(side), y + 0.6 * radius * Math.sin(side), radius, 0, 2 * Math.PI);
-        pen.fillStyle = ink;
-        pen.fill();
-      });
+    for (const { point, ink, side } of shown) {
+      pen.beginPath();
+      pen.arc(point.x + 0.6 * radius * Math.cos(side), point.y + 0.6 * radius * Math.sin(side), radius, 0, 2 * Math.PI);
+      pen.fillStyle = ink;
+      pen.fill();
     }
   }
 }

@@ -1,11 +1,13 @@
 // The query's controls. Each stands for one option; while that is not given, it shows the stream's default.
 
-import { el, fill, icon } from "./dom.js";
+import { el, fill, icon, refill } from "./dom.js";
 import { spaced } from "./text.js";
 
 const DAYS = ["mon", "tue", "wed", "thu", "fri", "sat", "sun"];
 const LAST = { "1h": "Last hour", "24h": "Last 24 hours", "7d": "Last 7 days", "30d": "Last 30 days" };
 const HOURS = ["07:00-09:30", "09:30-16:00", "16:00-19:00", "19:00-07:00"];
+const COMPARE = { "": "Nothing", "1h": "The hour before", "1d": "The day before", "7d": "The week before" };
+const ORDER = ["rising", "falling"];
 const SELECT = ["all", "closed", "maximal"];
 const ENDS = [["starts_with", "Starts with"], ["contains", "Contains"], ["ends_with", "Ends with"]];
 const SESSIONS = { frequency: ["support", "Sessions, count or %"], select: SELECT, more: [...ENDS, ["min_length", "Fewest steps"]] };
@@ -13,6 +15,7 @@ const KINDS = {
   routes: {
     frequency: ["support", "Trips, count or %"],
     select: ["distinct", ...SELECT],
+    order: ["slower", "faster", ...ORDER],
     more: [...ENDS, ["min_km", "Least km"], ["min_devices", "Fewest devices"], ["device", "Only these devices"]],
   },
   sequences: { ...SESSIONS, more: [...SESSIONS.more, ["min_confidence", "Rules of this confidence"]] },
@@ -29,6 +32,7 @@ const KINDS = {
   },
 };
 
+const choices = (texts) => Object.entries(texts).map(([value, text]) => el("option", { value }, text));
 const labelled = (label, ...fields) => el("label.field", {}, el("span", {}, label), fields);
 const grouped = (label, ...fields) =>
   el("div.field", { role: "group", "aria-label": label }, el("span", {}, label), el("div.row", {}, fields));
@@ -36,13 +40,14 @@ const grouped = (label, ...fields) =>
 export class Controls {
   #updates = [];
   #given = new URLSearchParams();
+  #answered = new URLSearchParams();
   #resolved = {};
   #chips = el("div.chips");
   #reset = el("button.plain", { type: "button" }, "Reset");
 
   /** `ask(changes)` changes some options. */
   constructor(kind, ask) {
-    const { frequency: [measure, label], select, more } = KINDS[kind];
+    const { frequency: [measure, label], select, order = ORDER, more } = KINDS[kind];
     this.ask = ask;
     const always = [
       ...this.#period(),
@@ -51,8 +56,10 @@ export class Controls {
       grouped(label,
         this.#text(`min_${measure}`, { "aria-label": `Least ${measure}` }), "to",
         this.#text(`max_${measure}`, { "aria-label": `Greatest ${measure}`, hint: "any" })),
+      ...this.#comparison(order),
     ];
-    this.inView = new Set(["last", "since", "until", "hours", "days", `min_${measure}`, `max_${measure}`]);
+    this.inView = new Set(["last", "since", "until", "hours", "days", "compare", "order"]);
+    this.inView.add(`min_${measure}`).add(`max_${measure}`);
     const drawer = el("div.drawer", { hidden: true },
       more.map(([name, title]) => labelled(title, this.#text(name))),
       labelled("Select", this.#choice("select", select)),
@@ -77,8 +84,13 @@ export class Controls {
 
   /** New answers come while the viewer types, so this leaves what is typed alone. */
   showResolved(query) {
-    this.#resolved = query;
+    [this.#resolved, this.#answered] = [query, this.#given];
     for (const update of this.#updates) update(false);
+  }
+
+  /** The stream's own value for an option, as `written`, if the latest answer shows one. */
+  #usual(name, written) {
+    return this.#answered.has(name) || this.#resolved[name] == null ? null : written(this.#resolved[name]);
   }
 
   #chip(name, value) {
@@ -96,17 +108,27 @@ export class Controls {
     const input = el("input", { name, list, autocomplete: "off", spellcheck: "false", onchange, ...properties });
     this.#updates.push((anew) => {
       if (anew) input.value = this.#given.get(name) ?? "";
-      const usual = this.#given.has(name) ? null : this.#resolved[name];
-      input.placeholder = usual == null || typeof usual === "object" ? hint : usual;
+      input.placeholder = this.#usual(name, (value) => (typeof value === "object" ? hint : value)) ?? hint;
     });
     return [input, list && el("datalist", { id: list }, suggestions.map((value) => el("option", { value })))];
   }
 
   #choice(name, values) {
     const select = el("select", { name, onchange: () => this.ask({ [name]: select.value }) },
-      values.map((value) => el("option", { value }, value)));
+      values.map((value) => el("option", { value }, value || "best")));
     this.#updates.push(() => choose(select, `${this.#given.get(name) ?? this.#resolved[name] ?? values[0]}`));
     return select;
+  }
+
+  #comparison(orders) {
+    const compare = el("select", { name: "compare" }, choices(COMPARE));
+    compare.addEventListener("change", () => this.ask({ compare: compare.value, ...(!compare.value && { order: null }) }));
+    const order = labelled("First", this.#choice("order", ["", ...orders]));
+    this.#updates.push(() => {
+      choose(compare, this.#given.get("compare") ?? this.#usual("compare", (seconds) => `${seconds}s`) ?? "");
+      order.hidden = !compare.value;
+    });
+    return [labelled("Compare with", compare), order];
   }
 
   #period() {
@@ -123,9 +145,10 @@ export class Controls {
       showDates(select.value === "dates");
       if (select.value !== "dates") this.ask({ last: select.value, since: null, until: null });
     };
-    const choices = Object.entries({ "": "Whole stream", ...LAST, dates: "Between dates" });
-    const select = el("select", { name: "period", onchange }, choices.map(([value, text]) => el("option", { value }, text)));
+    const select = el("select", { name: "period", onchange }, choices({ "": "All time", ...LAST, dates: "Between dates" }));
     this.#updates.push((anew) => {
+      const isBounded = !this.#answered.has("last") && (this.#usual("since", Boolean) || this.#usual("until", Boolean));
+      refill(select.options[0], isBounded ? "The stream's own" : "All time");
       if (!anew) return;
       const dated = this.#given.has("since") || this.#given.has("until") || dates.some((d) => d.matches(":focus-within"));
       choose(select, this.#given.get("last") ?? (dated ? "dates" : ""));

@@ -14,7 +14,7 @@ const TOP = 30;
 const clipped = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
 
 export class Flow {
-  #chains = [];
+  #chains = null;
   #bands = [];
   #colours = new Map();
   #picked = null;
@@ -51,9 +51,10 @@ export class Flow {
   }
 
   #draw() {
+    if (!this.#chains) return;
     const chains = this.#chains.filter(({ pattern }, at) => at < MOST_PATTERNS || pattern === this.#picked);
-    const first = `The first ${counted(Math.min(chains.length, MOST_PATTERNS), "patterns")} of two steps or more.`;
-    fill(this.#caption, chains.length > 0 && `${first} A band is as wide as the strongest that takes it.`);
+    const first = this.#chains.length > MOST_PATTERNS ? `The first ${MOST_PATTERNS} patterns of two steps or more. ` : "";
+    fill(this.#caption, chains.length > 0 && `${first}A band is as wide as the strongest pattern that takes it.`);
     this.#bands = [];
     if (!chains.length) return fill(this.#canvas, el("p.nothing", {}, "No listed pattern has two steps or more."));
     const steps = Math.max(...chains.map(({ names }) => names.length));

@@ -42,7 +42,7 @@ export class Intake {
     this.#samples = [...earlier.slice(1 - SAMPLES), latest];
     const rate = (from, to) => (to.accepted - from.accepted) / (to.seconds - from.seconds);
     const rates = this.#samples.slice(1).map((sample, at) => rate(this.#samples[at], sample));
-    const recent = rates.length ? amount(+rate(this.#samples.slice(-8)[0], latest).toFixed(1)) : "–";
+    const recent = rates.length ? amount(+rate(this.#samples.slice(-15)[0], latest).toFixed(2)) : "–";
     refill(this.#rate, figure("events a second", [recent, sparkline(rates)]));
     const lag = stream.newest && Math.max(0, latest.seconds - Date.parse(stream.newest) / 1000);
     refill(this.#lag, figure("lag", lag == null ? "–" : duration(Math.round(lag))));

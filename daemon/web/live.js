@@ -8,6 +8,7 @@ import { StreamPage } from "./stream-page.js";
 import { askForToken } from "./unlock.js";
 
 const POLL_MS = 2000;
+const PATIENCE_MS = 15_000;
 
 const tabs = el("nav", { "aria-label": "Streams" });
 const pulse = el("span.pulse", { role: "status" });
@@ -49,6 +50,7 @@ function showAddress() {
     closePage();
     page = new StreamPage(stream, status.tiles, go);
     fill(place, page.parts);
+    tabs.querySelector("[aria-current=page]").scrollIntoView({ block: "nearest", inline: "center" });
     document.title = `${stream.name} · trodden`;
   }
   page.showStatus(stream, status.now);
@@ -58,14 +60,14 @@ function showAddress() {
 function showTrouble(state, sentences) {
   pulse.dataset.state = state;
   refill(pulse, state);
-  refill(trouble, sentences.map((sentence) => el("p.problem", {}, sentence)));
+  refill(trouble, sentences.map((sentence) => el("span", {}, sentence)));
 }
 
 async function poll() {
   const names = () => JSON.stringify(status?.streams.map(({ name, kind }) => [name, kind]));
   const known = names();
   try {
-    status = await get("dashboard/status");
+    status = await get("dashboard/status", { signal: AbortSignal.timeout(PATIENCE_MS) });
   } catch (error) {
     if (error.status !== 401) {
       return showTrouble("offline", [error.status ? error.message : "The daemon does not answer. Trying again…"]);

@@ -30,14 +30,14 @@ function extent(values, weights) {
     return values[order.find((at) => (left -= weights[at]) <= 0)];
   };
   const [low, high] = [quantile(0.1), quantile(0.9)];
-  const near = order.filter((at) => Math.abs(values[at] - (low + high) / 2) <= 1.75 * (high - low));
+  const near = order.filter((at) => Math.abs(values[at] - (low + high) / 2) <= 1.1 * (high - low));
   return [values[near[0]], values[near.at(-1)]];
 }
 
 export class PaintedMap {
   #positions = [];
   #origin = null;
-  #framed = false;
+  #untouched = true;
   legend = el("div.legend");
 
   /** Without `tiles`, positions are x, y on a plane. */
@@ -52,6 +52,9 @@ export class PaintedMap {
     const parts = [this.below, this.above, L.control.zoom(), control("topleft", frame), control("bottomright", this.legend)];
     if (tiles) parts.push(L.control.scale({ imperial: false }), control("topright", streetsButton(this, tiles)));
     for (const part of parts) part.addTo(this.leaflet);
+    for (const type of ["pointerdown", "wheel", "keydown"]) {
+      element.addEventListener(type, () => (this.#untouched &&= !this.#positions.length), { capture: true, passive: true });
+    }
     const resizes = new ResizeObserver(() => this.#resized());
     const repaint = () => this.repaint();
     resizes.observe(element);
@@ -64,23 +67,26 @@ export class PaintedMap {
   }
 
   /**
-   * Positions are [east, north], or [east, north, weight]. The map moves for the first ones, and later only if told
-   * that it may and none of them is in view.
+   * Positions are [east, north], or [east, north, weight]. The map follows them until the viewer moves it; from then
+   * on, only for a new question whose answer is wholly out of view.
    */
-  cover(positions, mayMove) {
+  cover(positions, isNew) {
+    const isFirst = !this.#positions.length && this.#untouched;
     this.#positions = positions;
     this.#origin ??= positions[0]?.[0];
     const view = this.leaflet.getBounds();
-    if (!this.#framed || (mayMove && !positions.some((at) => view.contains(this.latLng(at))))) this.#frameAll();
+    const inView = positions.filter((at) => view.contains(this.latLng(at))).length / positions.length;
+    if (isFirst || (this.#untouched ? inView < 0.7 : isNew && !inView)) this.#frameAll();
     this.repaint();
   }
 
   /** Moves the map if these positions are not all in view, or are too close together to make out. */
   reveal(positions) {
-    this.leaflet.invalidateSize({ pan: false });
+    this.#resized();
     const bounds = L.latLngBounds(positions.map((at) => this.latLng(at)));
     const [zoom, fitting] = [this.leaflet.getZoom(), this.leaflet.getBoundsZoom(bounds)];
     if (this.leaflet.getBounds().contains(bounds) && fitting - zoom < 2.5) return;
+    this.#untouched = false;
     this.#frame(bounds, Math.max(zoom, Math.min(fitting - 1, 14)));
   }
 
@@ -93,6 +99,10 @@ export class PaintedMap {
     return this.leaflet.project(this.latLng(position)).subtract(this.leaflet.getPixelOrigin());
   }
 
+  paints(point) {
+    return this.below._bounds.contains(point);
+  }
+
   repaint() {
     this.below.repaint();
     this.above.repaint();
@@ -100,7 +110,7 @@ export class PaintedMap {
 
   #resized() {
     this.leaflet.invalidateSize({ pan: false });
-    if (!this.#framed) this.#frameAll();
+    if (this.#untouched) this.#frameAll();
   }
 
   #frameAll() {
@@ -110,10 +120,9 @@ export class PaintedMap {
     const weights = this.#positions.map((position) => position[2] ?? 1);
     const [[south, north], [west, east]] = ["lat", "lng"].map((axis) => extent(places.map((at) => at[axis]), weights));
     this.#frame(L.latLngBounds([south, west], [north, east]), this.geographic ? 16 : 30);
-    this.#framed = true;
   }
 
   #frame(bounds, maxZoom) {
-    this.leaflet.fitBounds(bounds, { padding: [40, 40], maxZoom, animate: false });
+    this.leaflet.fitBounds(bounds, { padding: [32, 32], maxZoom, animate: false });
   }
 }

@@ -1,7 +1,8 @@
 // The picked route: how long it takes, leg by leg, and when in the day it is travelled.
 
-import { figure } from "./figure.js";
+import { change } from "./compared.js";
 import { el, iconButton, refill } from "./dom.js";
+import { figure } from "./figure.js";
 import { hasNames, kilometres, legSpeeds, routeNames, speed } from "./route-facts.js";
 import { count, counted, duration, percent } from "./text.js";
 
@@ -25,7 +26,7 @@ function legChart(route, scale) {
     return {
       value: median,
       label: `${name}: median ${duration(median)}, from ${duration(min)} to ${duration(max)}`,
-      style: speeds && { "flex-grow": 1000 * speeds[at].km, "--bar": scale.colourOf(speeds[at].speed) },
+      style: speeds && { "flex-grow": 1000 * speeds[at].km, "--bar": scale.colourAt(speeds[at].speed) },
     };
   });
   const ends = hasNames(route) ? [route.places[0], route.places.at(-1)] : [route.from, route.to];
@@ -42,10 +43,12 @@ function hourChart(route, timezone) {
 
 function figures(route) {
   const { support, share, devices, legs, seconds } = route;
+  const timeChange = legs.length > 0 && change(route, "median_seconds");
   return [
     [`${percent(share)} of all`, counted(support, "trips")],
     [devices === 1 ? "device" : "devices", count(devices)],
     legs.length > 0 && ["median", duration(seconds.median)],
+    timeChange && timeChange.toReversed(),
     legs.length > 0 && ["8 in 10 take", `${duration(seconds.p10)} – ${duration(seconds.p90)}`],
     speed(route) && ["speed", `${count(speed(route))} km/h`],
   ].filter(Boolean).map(([label, value]) => el("div.figure", {}, figure(label, value)));

@@ -2,7 +2,6 @@
 
 const CELL = /^8[0-9a-f]{14}$/;
 const COMPASS = ["north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west"];
-const SLOW_TO_FAST = [[222, 73, 50], [240, 164, 44], [38, 172, 142], [45, 116, 220]];
 
 export const hasNames = (route) => !(route.line && CELL.test(route.places[0]));
 export const latLon = ([lon, lat]) => `${lat.toFixed(4)},${lon.toFixed(4)}`;
@@ -35,19 +34,4 @@ export function routeNames(route) {
   if (from && to) return [`${from} → ${to}`, way];
   if (from || to) return [from ? `From ${from}` : `To ${to}`, way];
   return [way, `from ${latLon(line[0]).replace(",", ", ")}`];
-}
-
-/** Colours for speeds, spread over those that these routes have. */
-export function speedScale(routes) {
-  const speeds = Float64Array.from(routes.map(speed).filter(Boolean)).sort();
-  const at = (share) => speeds[Math.round(share * (speeds.length - 1))] ?? 0;
-  // At least this wide, or routes that hardly differ would look like a jam beside a motorway.
-  const [slow, fast] = [Math.floor(Math.min(at(0.1), 0.7 * at(0.5))), Math.ceil(Math.max(at(0.9), 1.15 * at(0.5)))];
-  function colourOf(kmh) {
-    if (kmh == null) return "rgb(130 142 155)";
-    const place = Math.max(0, Math.min(0.999, (kmh - slow) / (fast - slow || 1))) * (SLOW_TO_FAST.length - 1);
-    const [low, high] = SLOW_TO_FAST.slice(Math.floor(place));
-    return `rgb(${low.map((value, part) => Math.round(value + (high[part] - value) * (place % 1))).join(" ")})`;
-  }
-  return { slow, fast, colourOf, ramp: SLOW_TO_FAST.map((parts) => `rgb(${parts.join(" ")})`).join() };
 }

@@ -2,7 +2,8 @@
 
 import { el, refill } from "./dom.js";
 import { PaintedMap } from "./map.js";
-import { hasNames, latLon, legSpeeds, routeNames, speed, speedScale } from "./route-facts.js";
+import { changeScale, speedScale } from "./route-colours.js";
+import { hasNames, latLon, legSpeeds, routeNames } from "./route-facts.js";
 import { arrow, chevrons, dot, keptRight, names, rounded, stroke } from "./strokes.js";
 import { count, counted } from "./text.js";
 import { colour } from "./theme.js";
@@ -37,18 +38,19 @@ export class RouteMap {
     });
   }
 
-  show(routes, query, mayMove) {
+  show(routes, query, isNew) {
     this.#routes = routes.filter((route) => route.line).sort((a, b) => a.support - b.support);
     this.#most = this.#routes.at(-1)?.support ?? 1;
     [this.#hovered, this.#drawn] = [null, []];
-    this.scale = speedScale(this.#routes);
+    this.speeds = speedScale(this.#routes);
+    this.scale = query.compare ? changeScale() : this.speeds;
     this.#pins = Object.entries(PLACE_OPTIONS).flatMap(([option, verb]) => {
       const [lat, lon] = `${query[option]}`.split(",").map(Number);
       return Number.isFinite(lat + lon) ? [[`${verb} here`, [lon, lat]]] : [];
     });
     refill(this.map.legend, this.#routes.length > 0 && this.#legend());
     const framed = this.#routes.length ? this.#routes : (this.#net ?? []);
-    this.map.cover(weighted(framed), mayMove);
+    this.map.cover(weighted(framed), isNew);
   }
 
   showNet(steps) {
@@ -69,12 +71,11 @@ export class RouteMap {
   }
 
   #legend() {
-    const { slow, fast, ramp } = this.scale;
-    const [least, most] = [this.#routes[0].support, this.#most];
-    return [
-      el("div", {}, count(least), el("span.wedge"), counted(most, "trips")),
-      fast > 0 && el("div", {}, count(slow), el("span.ramp", { style: { "--ramp": ramp } }), `${count(fast)} km/h`),
-    ];
+    const { ends, ramp } = this.scale;
+    const row = (low, key, high) => [el("span", {}, low), key, el("span", {}, high)];
+    return el("div.scales", {},
+      row(count(this.#routes[0].support), el("span.wedge"), counted(this.#most, "trips")),
+      ends && row(ends[0], el("span.ramp", { style: { "--ramp": ramp } }), ends[1]));
   }
 
   #pixels(line) {
@@ -98,9 +99,9 @@ export class RouteMap {
     const ground = colour("ground");
     if (!this.map.hasStreets) this.#paintNet(pen);
     this.#drawn = this.#routes.map((route) => this.#shape(route));
-    pen.globalAlpha = this.#picked ? 0.3 : 1;
+    pen.globalAlpha = this.#picked ? 0.4 : 1;
     for (const { route, width, points } of this.#drawn) {
-      const ink = this.scale.colourOf(speed(route));
+      const ink = this.scale.colourOf(route);
       if (!this.#picked) stroke(pen, points, ground, width + 1.5);
       stroke(pen, points, ink, width);
       if (this.#picked) continue;
@@ -120,7 +121,7 @@ export class RouteMap {
   #paintAbove(pen) {
     const [ink, ground] = [colour("ink"), colour("ground")];
     if (this.#hovered && this.#hovered !== this.#picked) this.#paintRaised(pen, this.#hovered, false);
-    if (this.#picked) this.#paintRaised(pen, this.#picked, true);
+    if (this.#picked) this.#paintRaised(pen, this.#picked, this.scale === this.speeds);
     const pins = this.#pins.map(([name, position]) => [name, this.map.pixel(position)]);
     for (const [, point] of pins) dot(pen, point, 6, colour("accent"), ground);
     names(pen, [...pins, ...this.#landmarks()], ink, ground);
@@ -130,10 +131,10 @@ export class RouteMap {
     const [ink, ground, shape] = [colour("ink"), colour("ground"), this.#shape(route)];
     const [width, points] = [Math.max(shape.width, 7), shape.points];
     stroke(pen, points, ink, width + 3.5);
-    stroke(pen, points, this.scale.colourOf(speed(route)), width);
+    stroke(pen, points, this.scale.colourOf(route), width);
     // Rounding makes four pieces of each leg, and a piece or two more at each end.
     const piece = (leg) => points.slice(leg && 4 * leg + 1, leg === route.legs.length - 1 ? undefined : 4 * leg + 6);
-    if (byLeg) legSpeeds(route).forEach((leg, at) => stroke(pen, piece(at), this.scale.colourOf(leg.speed), width));
+    if (byLeg) legSpeeds(route).forEach((leg, at) => stroke(pen, piece(at), this.speeds.colourAt(leg.speed), width));
     chevrons(pen, points, "#fff", width, 36);
     dot(pen, points[0], width / 2 + 2, ground, ink);
     arrow(pen, points, ink, width + 4);

@@ -38,8 +38,8 @@ export class RoutesView {
   }
 
   show({ patterns, query }) {
-    // `last` moves `since` with every answer, which is no new question.
-    const asked = (options) => JSON.stringify({ ...options, since: null });
+    // `last` moves the time range with every answer, which is no new question.
+    const asked = (options) => JSON.stringify({ ...options, since: null, until: null });
     const isNew = asked(query) !== asked(this.#query);
     this.#query = query;
     if (patterns.length) {
@@ -51,7 +51,7 @@ export class RoutesView {
   }
 
   pick(route, { reveal, listed }) {
-    this.detail.show(route, { listed, scale: this.routeMap.scale, timezone: this.#query.timezone });
+    this.detail.show(route, { listed, scale: this.routeMap.speeds, timezone: this.#query.timezone });
     this.routeMap.pick(route, reveal);
     this.flow.pick(route);
   }

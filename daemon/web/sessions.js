@@ -26,8 +26,7 @@ export class SessionsView {
       const [condition, whole] = [this.#steps("If", (rule) => rule.if), this.#steps("Then", stepsOf)];
       return [RANK, condition, whole, support, numberColumn("Confidence", (rule) => rule.confidence, percent)];
     }
-    const length = numberColumn("Steps", (pattern) => stepsOf(pattern).length, count);
-    return [RANK, this.#steps("Pattern", stepsOf), length, support, SHARE];
+    return [RANK, this.#steps("Pattern", stepsOf), support, SHARE];
   }
 
   #steps(name, steps) {

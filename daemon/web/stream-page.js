@@ -1,7 +1,7 @@
 // One stream, kept current: its query is asked again when its events have changed, and never in a hurry.
 
 import { addressOf } from "./address.js";
-import { changed, search, streamPath } from "./api.js";
+import { changed, search, searchesDone, streamPath } from "./api.js";
 import { Board } from "./board.js";
 import { Controls } from "./controls.js";
 import { downloadButton, el, fill, refill } from "./dom.js";
@@ -84,7 +84,9 @@ export class StreamPage {
     });
     if (asked.signal.aborted) return;
     const ended = performance.now();
-    this.#answered = { version, restUntil: ended + REST_PER_WORK * (ended - started), goodUntil: ended + keepsMs };
+    // One slow answer may have waited for the daemon's start; two mean a costly query.
+    const restMs = REST_PER_WORK * Math.min(ended - started, this.#answered.tookMs ?? 0);
+    this.#answered = { version, tookMs: ended - started, restUntil: ended + restMs, goodUntil: ended + keepsMs };
     this.#asked = null;
     this.board.element.setAttribute("aria-busy", false);
   }
@@ -99,6 +101,7 @@ export class StreamPage {
     this.controls.showResolved(answer.query);
     this.board.show(answer);
     if (this.kind === "routes") await this.#refreshNet(signal);
+    await searchesDone(); // what the view asked for in turn is part of this answer's cost
     // A `since` that was not given may be the stream's own `last`.
     return answer.query.since && !this.#options.has("since") ? LAST_MOVES_MS : Infinity;
   }
@@ -116,7 +119,7 @@ export class StreamPage {
   async #instances({ features }) {
     this.#instancesAsked?.abort();
     const { signal } = (this.#instancesAsked = new AbortController());
-    const only = { contains: features, max_size: features.length, select: "all", significance: "0", compare: null };
+    const only = { contains: features, max_size: features.length, select: "all", significance: "0", compare: null, order: null };
     const path = `dashboard/instances/${encodeURIComponent(this.name)}`;
     const maps = await search(path, changed(this.#options, only), { signal }).catch((error) => {
       if (!signal.aborted) this.#fail(error, false);

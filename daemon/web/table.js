@@ -15,10 +15,13 @@ export class Table {
   #head = el("tr");
   #body = el("tbody");
 
-  constructor(label, { onPick, onHover }) {
+  constructor(label, { onPick, onClick, onHover }) {
     this.onPick = onPick;
     const keyAt = (event) => event.target.closest("tr")?.dataset.key;
-    this.#body.addEventListener("click", (event) => onPick(keyAt(event) === this.#picked ? null : keyAt(event)));
+    this.#body.addEventListener("click", (event) => {
+      onPick(keyAt(event) === this.#picked ? null : keyAt(event));
+      onClick();
+    });
     this.#body.addEventListener("pointerover", (event) => onHover(keyAt(event)));
     this.#body.addEventListener("pointerleave", () => onHover(null));
     const properties = { role: "grid", tabindex: 0, "aria-label": label, onkeydown: (event) => this.#onKey(event) };
@@ -54,7 +57,7 @@ export class Table {
     if (row && reveal) this.#reveal(row);
   }
 
-  // Not scrollIntoView: on a phone that would also scroll the map out of sight.
+  // Not scrollIntoView: on a phone, that would scroll away from the map on which the row was picked.
   #reveal(row) {
     const scroller = this.element.parentElement;
     const highest = row.offsetTop - this.#head.offsetHeight;

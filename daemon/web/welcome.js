@@ -20,7 +20,7 @@ export function welcome({ name, kind, topics, files }, now) {
     `-H 'Content-Type: application/json'`,
     `-d '${event}'`,
   ];
-  const way = (title, lines) => lines.length > 0 && [el("h3", {}, title), el("pre", { tabindex: 0 }, lines.join("\n"))];
+  const way = (title, lines) => lines.length > 0 && [el("h3", {}, title), el("pre", {}, lines.join("\n"))];
   return el("main.panel.card", {},
     el("h2", {}, `${name} has no events yet`),
     el("p", {}, "Patterns appear here as soon as events arrive."),
