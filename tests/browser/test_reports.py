@@ -1,0 +1,75 @@
+"""HTML reports, opened from a file."""
+
+import pyarrow as pa
+import pytest
+from playwright.sync_api import expect
+
+import trodden
+from tests.browser.visits import MARKUP
+from tests.core.routes.travellers import FIJI, drive
+from tests.daemon.fleet import as_sent
+
+STEPS = [(user, time, item) for user in "abc" for time, item in enumerate([MARKUP, "two", "three"], 1)]
+CLICKS = [{"user": user, "time": time, "item": item} for user, time, item in STEPS]
+STOPS = [{"device": user, "time": time, "place": item} for user, time, item in STEPS]
+TREES = [{"feature": name, "x": 1000 * spot, "y": 500 * spot} for name in (MARKUP, "oak") for spot in range(9)]
+READINGS = [{f"{MARKUP}_min": low, f"{MARKUP}_max": 9, "constructor_min": 0, "constructor_max": 2} for low in range(5)]
+
+
+@pytest.fixture
+def report(tmp_path, visit):
+    def open_report(kind, events, **options):
+        answer = trodden.mine(kind, pa.Table.from_pylist(events), **options)
+        answer.write(tmp_path / "report.html")
+        return answer, visit((tmp_path / "report.html").as_uri())
+
+    return open_report
+
+
+@pytest.mark.parametrize(
+    ("kind", "events", "options", "picture"),
+    [
+        ("routes", STOPS, {}, ".flow svg"),
+        ("sequences", CLICKS, {}, ".flow svg"),
+        ("sequences", CLICKS, {"min_confidence": 0.5}, ".flow svg"),
+        ("paths", CLICKS, {"contains": MARKUP}, ".asked"),
+        ("colocations", TREES, {"distance": 5}, ".legend"),
+        ("ranges", READINGS, {}, ".patterns thead"),
+        ("ranges", READINGS, {"select": "all"}, ".patterns thead"),
+    ],
+)
+def test_each_kind_shows_its_patterns_and_markup_as_text(report, kind, events, options, picture):
+    answer, seen = report(kind, events, **options)
+    expect(seen.rows).to_have_count(len(answer))
+    seen.assert_shows_as_text(".patterns")
+    seen.assert_shows_as_text(picture)
+    seen.rows.last.click()
+    seen.page.reload()
+    expect(seen.picked.locator(".rank")).to_have_text(str(len(answer)))
+    assert seen.download("CSV") == b"".join(answer.render("csv")).decode()
+    assert {request.url.partition("#")[0] for request in seen.requests} == {seen.page.url.partition("#")[0]}
+
+
+def test_positions_on_a_plane_have_a_map_but_no_streets(report):
+    _, seen = report("colocations", TREES, distance=5)
+    expect(seen.page.locator(".legend")).to_contain_text("9, or 100.0% of all")
+    assert seen.colours_on_map() > 9 * 50
+    expect(seen.page.get_by_role("button", name="Street map")).to_have_count(0)
+
+
+def test_a_route_across_the_antimeridian_stays_in_town(report):
+    _, seen = report("routes", as_sent([fix for van in "abc" for fix in drive(van, [(0, -2000), (0, 3000)], 0, FIJI)]))
+    expect(seen.rows).to_contain_text("km east")
+    expect(seen.page.locator(".leaflet-control-scale")).to_contain_text("00 m")
+    expect(seen.page.get_by_role("button", name="loads tiles from OpenStreetMap")).to_be_visible()
+
+
+def test_a_long_answer_says_how_much_of_it_is_listed(report):
+    _, seen = report("sequences", [{"user": "a", "time": n + 1, "item": f"page {n}"} for n in range(11)], min_support=1)
+    expect(seen.rows).to_have_count(1000)
+    expect(seen.page.locator(".list h2")).to_have_text("First 1,000 of 2,047")
+
+
+def test_an_empty_answer_says_why(report):
+    answer, seen = report("routes", STOPS, min_support=9)
+    expect(seen.page.locator(".notes")).to_have_text(answer["notes"][0])
