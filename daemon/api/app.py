@@ -57,7 +57,7 @@ def make_app(service: Service, control_token: str) -> FastAPI:
     pool, bodies = QueryPool(service.config.service), Bodies()
     predictions = QueryPool(service.config.service)  # their own, so that none waits behind a search
     predictors = {name: Predictor(stream) for name, stream in service.streams.items()}
-    tiles = Tiles()
+    tiles = Tiles(service.config.service.tiles, service.config.service.tiles_credit)
 
     async def named_stream(name: Annotated[str, Path(examples=list(service.streams))]) -> Stream:
         if name not in service.streams:

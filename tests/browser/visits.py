@@ -70,7 +70,8 @@ class Visit:
         """How many pixels of the lower canvas have a hue, which the background has not."""
         return self.map.locator("canvas").first.evaluate(
             """(canvas) => canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height).data
-                .filter((red, at, all) => at % 4 === 0 && all[at + 3] > 200 && Math.abs(red - all[at + 2]) > 60).length"""
+                .filter((red, at, all) => at % 4 === 0 && all[at + 3] > 200 && Math.abs(red - all[at + 2]) > 60)
+                .length"""
         )
 
     def assert_shows_as_text(self, selector):
