@@ -8,7 +8,7 @@ import { RangesView } from "./ranges.js";
 import { RoutesView } from "./routes.js";
 import { SessionsView } from "./sessions.js";
 import { Table } from "./table.js";
-import { capital, count, period } from "./text.js";
+import { capital, count, noun, period } from "./text.js";
 
 // A view has identity(pattern) and columns(answer); one that draws also has a `stage`, and show, pick and hover.
 const KINDS = {
@@ -55,10 +55,20 @@ export class Board {
       onClick: () => this.#picked && this.view.stage?.scrollIntoView({ block: "nearest", behavior: "smooth" }),
       onHover: (key) => this.view.hover?.(this.#patterns.get(key)),
     });
-    this.heading = el("section.heading", {},
-      el("div.title", {}, el("h1", {}, title), this.#period), this.#figures, host.figures);
-    const list = el("section.panel.list", {},
-      el("header", {}, this.#caption, host.buttons), this.#notes, el("div.scroller", {}, this.table.element));
+    this.heading = el(
+      "section.heading",
+      {},
+      el("div.title", {}, el("h1", {}, title), this.#period),
+      this.#figures,
+      host.figures,
+    );
+    const list = el(
+      "section.panel.list",
+      {},
+      el("header", {}, this.#caption, host.buttons),
+      this.#notes,
+      el("div.scroller", {}, this.table.element),
+    );
     this.element = el(`main.board.${kind}`, {}, list, this.view.stage);
   }
 
@@ -68,12 +78,18 @@ export class Board {
     this.#patterns = new Map(entries.map(({ key, pattern }) => [key, pattern]));
     const nouns = query.min_confidence ? "rules" : answer.summary ? "summary entries" : this.nouns;
     refill(this.#period, periods(answer));
-    const figures = [[nouns, total], [this.units, input.units], ["events", input.events]];
-    refill(this.#figures, figures.map(([label, number]) => el("div.figure", {}, figure(label, count(number)))));
+    const tally = (number, plural) => el("div.figure", {}, figure(noun(number, plural), count(number)));
+    refill(this.#figures, tally(total, nouns), tally(input.units, this.units), tally(input.events, "events"));
     const part = patterns.length < total ? `First ${count(patterns.length)} of ${count(total)}` : null;
     refill(this.#caption, part ?? (total ? capital(nouns) : `No ${nouns}`));
-    const remarks = [...notes, this.view.remark?.(answer)].filter(Boolean);
-    refill(this.#notes, remarks.map((note) => el("p", {}, note)));
+    // The heading gives the two periods of a comparison, in the query's time zone.
+    const isNews = (note) =>
+      note && !(answer.then && note.includes(answer.then.since) && note.includes(answer.now.until));
+    const remarks = [...notes, this.view.remark?.(answer)].filter(isNews);
+    refill(
+      this.#notes,
+      remarks.map((note) => el("p", {}, note)),
+    );
     this.element.classList.toggle("compared", Boolean(answer.then));
     this.table.show([...this.view.columns(answer), ...changeColumns(patterns)], entries);
     this.view.show?.(answer);

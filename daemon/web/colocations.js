@@ -27,15 +27,22 @@ export class ColocationsView {
   }
 
   columns({ patterns }) {
-    const features = (pattern) => el("div.chips", {}, pattern.features.map((name) => el("bdi.chip", {}, name)));
+    const features = (pattern) =>
+      el(
+        "div.chips",
+        {},
+        pattern.features.map((name) => el("bdi.chip", {}, name)),
+      );
     return [
       RANK,
       { name: "Found together", cell: features, value: (pattern) => pattern.features.join(" ") },
       barColumn("Prevalence", patterns, (pattern) => pattern.prevalence, percent),
-      ...(patterns[0]?.p_value == null ? [] : [
-        numberColumn("By chance", (pattern) => pattern.expected, percent),
-        numberColumn("p", (pattern) => pattern.p_value, amount),
-      ]),
+      ...(patterns[0]?.p_value == null
+        ? []
+        : [
+            numberColumn("By chance", (pattern) => pattern.expected, percent),
+            numberColumn("p", (pattern) => pattern.p_value, amount),
+          ]),
     ];
   }
 
@@ -53,7 +60,8 @@ export class ColocationsView {
     if (wanted !== this.#wanted) return;
     if (!found) this.#wanted = null; // so that the next answer tries again
     this.#layers = found?.points ?? [];
-    if (found) this.#map ??= new PaintedMap(this.#mapElement, found.geographic && this.host.tiles, (pen) => this.#paint(pen));
+    if (found)
+      this.#map ??= new PaintedMap(this.#mapElement, found.geographic && this.host.tiles, (pen) => this.#paint(pen));
     if (!this.#map) return;
     refill(this.#map.legend, pattern && this.#legend(pattern, found));
     this.#map.cover(this.#layers.flat(), reveal && Boolean(picked));
@@ -67,7 +75,9 @@ export class ColocationsView {
   #legend({ features, participating, ratios }, found) {
     const line = (name, at) =>
       el("div.feature", {}, chip(name, at), `${count(participating[at])}, or ${percent(ratios[at])} of all`);
-    const remark = found ? found.every > 1 && `One position in ${found.every} is drawn.` : "There is no map of this one.";
+    const remark = found
+      ? found.every > 1 && `One position in ${found.every} is drawn.`
+      : "There is no map of this one.";
     return [el("b", {}, "Instances that take part"), features.map(line), remark && el("small", {}, remark)];
   }
 

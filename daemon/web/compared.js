@@ -4,9 +4,9 @@ import { el } from "./dom.js";
 import { amount, duration, percent } from "./text.js";
 
 const MEASURES = {
-  support: { title: "Change", written: amount, tones: ["down", "up"] },
-  prevalence: { title: "Change", written: percent, tones: ["down", "up"] },
-  median_seconds: { title: "Time change", written: duration, tones: ["faster", "slower"] },
+  support: { title: "Δ support", written: amount, tones: ["down", "up"] },
+  prevalence: { title: "Δ prevalence", written: percent, tones: ["down", "up"] },
+  median_seconds: { title: "Δ median", written: duration, tones: ["faster", "slower"] },
 };
 
 /** The change over what it was before; null if the pattern has no such measure. */

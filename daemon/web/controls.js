@@ -9,8 +9,16 @@ const HOURS = ["07:00-09:30", "09:30-16:00", "16:00-19:00", "19:00-07:00"];
 const COMPARE = { "": "Nothing", "1h": "The hour before", "1d": "The day before", "7d": "The week before" };
 const ORDER = ["rising", "falling"];
 const SELECT = ["all", "closed", "maximal"];
-const ENDS = [["starts_with", "Starts with"], ["contains", "Contains"], ["ends_with", "Ends with"]];
-const SESSIONS = { frequency: ["support", "Sessions, count or %"], select: SELECT, more: [...ENDS, ["min_length", "Fewest steps"]] };
+const ENDS = [
+  ["starts_with", "Starts with"],
+  ["contains", "Contains"],
+  ["ends_with", "Ends with"],
+];
+const SESSIONS = {
+  frequency: ["support", "Sessions, count or %"],
+  select: SELECT,
+  more: [...ENDS, ["min_length", "Fewest steps"]],
+};
 const KINDS = {
   routes: {
     frequency: ["support", "Trips, count or %"],
@@ -23,12 +31,19 @@ const KINDS = {
   colocations: {
     frequency: ["prevalence", "Prevalence"],
     select: SELECT,
-    more: [["contains", "Contains"], ["max_size", "Most features"]],
+    more: [
+      ["contains", "Contains"],
+      ["max_size", "Most features"],
+    ],
   },
   ranges: {
     frequency: ["support", "Support, number or %"],
     select: ["summary", "all"],
-    more: [["attributes", "Only these attributes"], ["step", "Round bounds to"], ["clusters", "Entries"]],
+    more: [
+      ["attributes", "Only these attributes"],
+      ["step", "Round bounds to"],
+      ["clusters", "Entries"],
+    ],
   },
 };
 
@@ -47,24 +62,35 @@ export class Controls {
 
   /** `ask(changes)` changes some options. */
   constructor(kind, ask) {
-    const { frequency: [measure, label], select, order = ORDER, more } = KINDS[kind];
+    const {
+      frequency: [measure, label],
+      select,
+      order = ORDER,
+      more,
+    } = KINDS[kind];
     this.ask = ask;
     const always = [
       ...this.#period(),
       labelled("Hours", this.#text("hours", { hint: "all day", suggestions: HOURS })),
       grouped("Days", this.#days()),
-      grouped(label,
-        this.#text(`min_${measure}`, { "aria-label": `Least ${measure}` }), "to",
-        this.#text(`max_${measure}`, { "aria-label": `Greatest ${measure}`, hint: "any" })),
+      grouped(
+        label,
+        this.#text(`min_${measure}`, { "aria-label": `Least ${measure}` }),
+        "to",
+        this.#text(`max_${measure}`, { "aria-label": `Greatest ${measure}`, hint: "any" }),
+      ),
       ...this.#comparison(order),
     ];
     this.inView = new Set(["last", "since", "until", "hours", "days", "compare", "order"]);
     this.inView.add(`min_${measure}`).add(`max_${measure}`);
-    const drawer = el("div.drawer", { hidden: true },
+    const drawer = el(
+      "div.drawer",
+      { hidden: true },
       more.map(([name, title]) => labelled(title, this.#text(name))),
       labelled("Select", this.#choice("select", select)),
       labelled("List at most", this.#choice("top", ["20", "100", "500", "1000"])),
-      labelled("Time zone", this.#text("timezone", { suggestions: Intl.supportedValuesOf("timeZone") })));
+      labelled("Time zone", this.#text("timezone", { suggestions: Intl.supportedValuesOf("timeZone") })),
+    );
     const opener = el("button", { type: "button", "aria-expanded": "false" }, icon("more"), "More");
     opener.addEventListener("click", () => opener.setAttribute("aria-expanded", !drawer.toggleAttribute("hidden")));
     this.#reset.addEventListener("click", () => {
@@ -72,13 +98,24 @@ export class Controls {
       opener.focus();
     });
     this.opener = opener;
-    this.element = el("section.controls", { "aria-label": "The query" }, always, opener, this.#chips, this.#reset, drawer);
+    this.element = el(
+      "section.controls",
+      { "aria-label": "The query" },
+      always,
+      opener,
+      this.#chips,
+      this.#reset,
+      drawer,
+    );
   }
 
   showGiven(options) {
     this.#given = options;
     this.#reset.hidden = !options.size;
-    fill(this.#chips, [...options].filter(([name]) => !this.inView.has(name)).map((option) => this.#chip(...option)));
+    fill(
+      this.#chips,
+      [...options].filter(([name]) => !this.inView.has(name)).map((option) => this.#chip(...option)),
+    );
     for (const update of this.#updates) update(true);
   }
 
@@ -110,20 +147,33 @@ export class Controls {
       if (anew) input.value = this.#given.get(name) ?? "";
       input.placeholder = this.#usual(name, (value) => (typeof value === "object" ? hint : value)) ?? hint;
     });
-    return [input, list && el("datalist", { id: list }, suggestions.map((value) => el("option", { value })))];
+    return [
+      input,
+      list &&
+        el(
+          "datalist",
+          { id: list },
+          suggestions.map((value) => el("option", { value })),
+        ),
+    ];
   }
 
   #choice(name, values) {
-    const select = el("select", { name, onchange: () => this.ask({ [name]: select.value }) },
-      values.map((value) => el("option", { value }, value || "best")));
+    const select = el(
+      "select",
+      { name, onchange: () => this.ask({ [name]: select.value }) },
+      values.map((value) => el("option", { value }, value || "best")),
+    );
     this.#updates.push(() => choose(select, `${this.#given.get(name) ?? this.#resolved[name] ?? values[0]}`));
     return select;
   }
 
   #comparison(orders) {
     const compare = el("select", { name: "compare" }, choices(COMPARE));
-    compare.addEventListener("change", () => this.ask({ compare: compare.value, ...(!compare.value && { order: null }) }));
-    const order = labelled("First", this.#choice("order", ["", ...orders]));
+    compare.addEventListener("change", () =>
+      this.ask({ compare: compare.value, ...(!compare.value && { order: null }) }),
+    );
+    const order = labelled("List first", this.#choice("order", ["", ...orders]));
     this.#updates.push(() => {
       choose(compare, this.#given.get("compare") ?? this.#usual("compare", (seconds) => `${seconds}s`) ?? "");
       order.hidden = !compare.value;
@@ -132,9 +182,13 @@ export class Controls {
   }
 
   #period() {
-    const dates = [["since", "From"], ["until", "Until"]].map(([name, label]) => {
-      const onchange = () => this.ask({ [name]: input.value, last: null });
-      const input = el("input", { name, type: "datetime-local", onchange });
+    const dates = [
+      ["since", "From"],
+      ["until", "Until"],
+    ].map(([name, label]) => {
+      // A year that is still being typed is no question yet.
+      const onchange = () => input.validity.valid && this.ask({ [name]: input.value, last: null });
+      const input = el("input", { name, type: "datetime-local", min: "1000-01-01T00:00", onchange });
       this.#updates.push((anew) => {
         if (anew && input !== document.activeElement) input.value = asLocal(this.#given.get(name));
       });
@@ -145,12 +199,17 @@ export class Controls {
       showDates(select.value === "dates");
       if (select.value !== "dates") this.ask({ last: select.value, since: null, until: null });
     };
-    const select = el("select", { name: "period", onchange }, choices({ "": "All time", ...LAST, dates: "Between dates" }));
+    const select = el(
+      "select",
+      { name: "period", onchange },
+      choices({ "": "All time", ...LAST, dates: "Between dates" }),
+    );
     this.#updates.push((anew) => {
       const isBounded = !this.#answered.has("last") && (this.#usual("since", Boolean) || this.#usual("until", Boolean));
       refill(select.options[0], isBounded ? "The stream's own" : "All time");
       if (!anew) return;
-      const dated = this.#given.has("since") || this.#given.has("until") || dates.some((d) => d.matches(":focus-within"));
+      const dated =
+        this.#given.has("since") || this.#given.has("until") || dates.some((d) => d.matches(":focus-within"));
       choose(select, this.#given.get("last") ?? (dated ? "dates" : ""));
       showDates(dated);
     });

@@ -25,8 +25,18 @@ export function layOut(chains, stepWidth, height) {
     }
   });
   for (const node of columns.flat()) {
-    stack(node, node.outgoing.sort((a, b) => a.to.y - b.to.y), "fromY", scale);
-    stack(node, node.incoming.sort((a, b) => a.from.y - b.from.y), "toY", scale);
+    stack(
+      node,
+      node.outgoing.sort((a, b) => a.to.y - b.to.y),
+      "fromY",
+      scale,
+    );
+    stack(
+      node,
+      node.incoming.sort((a, b) => a.from.y - b.from.y),
+      "toY",
+      scale,
+    );
   }
   return { columns, bands, height: tallest };
 }

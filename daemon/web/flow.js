@@ -29,7 +29,10 @@ export class Flow {
   }
 
   show(patterns) {
-    const named = (pattern) => this.stepsOf(pattern).slice(0, MOST_STEPS).map((items) => items.join(" + "));
+    const named = (pattern) =>
+      this.stepsOf(pattern)
+        .slice(0, MOST_STEPS)
+        .map((items) => items.join(" + "));
     this.#chains = patterns.map((pattern) => ({ pattern, names: named(pattern) })).filter(({ names }) => names[1]);
   }
 
@@ -40,7 +43,10 @@ export class Flow {
 
   hover(pattern) {
     const lit = pattern ?? this.#picked;
-    this.#canvas.classList.toggle("focused", this.#bands.some((band) => band.patterns.has(lit)));
+    this.#canvas.classList.toggle(
+      "focused",
+      this.#bands.some((band) => band.patterns.has(lit)),
+    );
     for (const band of this.#bands) band.element.classList.toggle("lit", band.patterns.has(lit));
   }
 
@@ -53,7 +59,8 @@ export class Flow {
   #draw() {
     if (!this.#chains) return;
     const chains = this.#chains.filter(({ pattern }, at) => at < MOST_PATTERNS || pattern === this.#picked);
-    const first = this.#chains.length > MOST_PATTERNS ? `The first ${MOST_PATTERNS} patterns of two steps or more. ` : "";
+    const first =
+      this.#chains.length > MOST_PATTERNS ? `The first ${MOST_PATTERNS} patterns of two steps or more. ` : "";
     fill(this.#caption, chains.length > 0 && `${first}A band is as wide as the strongest pattern that takes it.`);
     this.#bands = [];
     if (!chains.length) return fill(this.#canvas, el("p.nothing", {}, "No listed pattern has two steps or more."));
@@ -64,10 +71,18 @@ export class Flow {
     this.#bands = bands;
     const size = { width: (steps - 0.4) * stepWidth, height: height + TOP + 12 };
     const picture = { ...size, viewBox: `0 ${-TOP} ${size.width} ${size.height}`, role: "img" };
-    fill(this.#canvas, svg("svg", { ...picture, "aria-label": "A flow diagram of the patterns in the table" },
-      columns.map((_, step) => svg("text.step", { x: step * stepWidth, y: 12 - TOP }, `Step ${step + 1}`)),
-      bands.map((band) => band.element),
-      columns.map((nodes, step) => nodes.map((node) => this.#node(node, stepWidth * (columns[step + 1] ? 0.9 : 0.6))))));
+    fill(
+      this.#canvas,
+      svg(
+        "svg",
+        { ...picture, "aria-label": "A flow diagram of the patterns in the table" },
+        columns.map((_, step) => svg("text.step", { x: step * stepWidth, y: 12 - TOP }, `Step ${step + 1}`)),
+        bands.map((band) => band.element),
+        columns.map((nodes, step) =>
+          nodes.map((node) => this.#node(node, stepWidth * (columns[step + 1] ? 0.9 : 0.6))),
+        ),
+      ),
+    );
     this.hover(null);
   }
 
@@ -76,14 +91,27 @@ export class Flow {
     const bend = (y, nextY, x) => `C${(left + right) / 2},${y} ${(left + right) / 2},${nextY} ${x},${nextY}`;
     const d = `M${left},${fromY - half}${bend(fromY - half, toY - half, right)}v${2 * half}${bend(toY + half, fromY + half, left)}Z`;
     const onclick = () => this.host.choose(strongest === this.#picked ? null : strongest);
-    return svg("path.band", { d, onclick, style: { fill: this.colourOf(from.name) } },
-      svg("title", {}, `${from.name} → ${to.name}: up to ${counted(support, this.units)}`));
+    return svg(
+      "path.band",
+      { d, onclick, style: { fill: this.colourOf(from.name) } },
+      svg("title", {}, `${from.name} → ${to.name}: up to ${counted(support, this.units)}`),
+    );
   }
 
   #node({ name, x, y, height, middle }, room) {
-    return svg("g.node", {},
+    return svg(
+      "g.node",
+      {},
       svg("title", {}, name),
-      svg("rect", { x, y, width: NODE_WIDTH, height: Math.max(height, 2), rx: 2, style: { fill: this.colourOf(name) } }),
-      svg("text", { x: x + NODE_WIDTH + 6, y: middle }, clipped(name, Math.floor((room - 14) / LETTER_WIDTH))));
+      svg("rect", {
+        x,
+        y,
+        width: NODE_WIDTH,
+        height: Math.max(height, 2),
+        rx: 2,
+        style: { fill: this.colourOf(name) },
+      }),
+      svg("text", { x: x + NODE_WIDTH + 6, y: middle }, clipped(name, Math.floor((room - 14) / LETTER_WIDTH))),
+    );
   }
 }

@@ -15,9 +15,13 @@ function sparkline(rates) {
 }
 
 function rejectedTable(rejected) {
-  const row = ({ time, reason, source, detail, input }) => el("tr", {},
-    el("td", {}, el("b", {}, spaced(reason)), el("small", {}, new Date(time).toLocaleTimeString("en-GB"))),
-    el("td", {}, detail, el("small", {}, source), input && el("code", {}, input)));
+  const row = ({ time, reason, source, detail, input }) =>
+    el(
+      "tr",
+      {},
+      el("td", {}, el("b", {}, spaced(reason)), el("small", {}, new Date(time).toLocaleTimeString("en-GB"))),
+      el("td", {}, detail, el("small", {}, source), input && el("code", {}, input)),
+    );
   return el("table.rejected", {}, el("tbody", {}, rejected.map(row)));
 }
 
@@ -37,13 +41,14 @@ export class Intake {
     this.stream = stream;
     const latest = { seconds: Date.parse(now) / 1000, accepted: stream.accepted };
     const earlier = this.#samples.filter(
-      ({ seconds, accepted }) => accepted <= latest.accepted && seconds < latest.seconds && seconds > latest.seconds - 90,
+      ({ seconds, accepted }) =>
+        accepted <= latest.accepted && seconds < latest.seconds && seconds > latest.seconds - 90,
     );
     this.#samples = [...earlier.slice(1 - SAMPLES), latest];
     const rate = (from, to) => (to.accepted - from.accepted) / (to.seconds - from.seconds);
     const rates = this.#samples.slice(1).map((sample, at) => rate(this.#samples[at], sample));
     const recent = rates.length ? amount(+rate(this.#samples.slice(-15)[0], latest).toFixed(2)) : "–";
-    refill(this.#rate, figure("events a second", [recent, sparkline(rates)]));
+    refill(this.#rate, figure("events a second", [recent, sparkline(rates[1] == null ? [] : rates)]));
     const lag = stream.newest && Math.max(0, latest.seconds - Date.parse(stream.newest) / 1000);
     refill(this.#lag, figure("lag", lag == null ? "–" : duration(Math.round(lag))));
     const rejected = Object.values(stream.rejected).reduce((total, number) => total + number, 0);
@@ -53,18 +58,37 @@ export class Intake {
 
   async #explain() {
     const { name, rejected, ignored, in_future } = this.stream;
-    const counts = (numbers, suffix = "") => Object.entries(numbers).map(([reason, number]) =>
-      el("span.chip", {}, el("b", {}, count(number)), spaced(reason) + suffix));
+    const counts = (numbers, suffix = "") =>
+      Object.entries(numbers).map(([reason, number]) =>
+        el("span.chip", {}, el("b", {}, count(number)), spaced(reason) + suffix),
+      );
     const latest = el("div.scroller", { tabindex: 0 });
-    fill(this.#dialog,
-      el("header", {}, el("h2", {}, "Rejected since the daemon started"), iconButton("close", "Close", () => this.#dialog.close())),
-      el("div.chips", {}, counts(rejected), counts(ignored, " (ignored)"), in_future > 0 && counts({ "held until due": in_future })),
-      latest);
+    fill(
+      this.#dialog,
+      el(
+        "header",
+        {},
+        el("h2", {}, "Rejected since the daemon started"),
+        iconButton("close", "Close", () => this.#dialog.close()),
+      ),
+      el(
+        "div.chips",
+        {},
+        counts(rejected),
+        counts(ignored, " (ignored)"),
+        in_future > 0 && counts({ "held until due": in_future }),
+      ),
+      latest,
+    );
     this.#dialog.showModal();
     const nothing = (text) => el("p.nothing", {}, text);
-    fill(latest, await get(streamPath(name, "rejected")).then(
-      (answer) => (answer.rejected.length ? rejectedTable(answer.rejected) : nothing("There is no rejected input to show.")),
-      (error) => nothing(error.message),
-    ));
+    fill(
+      latest,
+      await get(streamPath(name, "rejected")).then(
+        (answer) =>
+          answer.rejected.length ? rejectedTable(answer.rejected) : nothing("There is no rejected input to show."),
+        (error) => nothing(error.message),
+      ),
+    );
   }
 }

@@ -60,7 +60,10 @@ function showAddress() {
 function showTrouble(state, sentences) {
   pulse.dataset.state = state;
   refill(pulse, state);
-  refill(trouble, sentences.map((sentence) => el("span", {}, sentence)));
+  refill(
+    trouble,
+    sentences.map((sentence) => el("span", {}, sentence)),
+  );
 }
 
 async function poll() {
@@ -78,13 +81,19 @@ async function poll() {
   }
   if (names() !== known) fill(tabs, status.streams.map(tab));
   const ofReports = status.streams.flatMap(({ name, reports }) =>
-    Object.entries(reports).flatMap(([report, problems]) => problems.map((text) => [`report ${name}/${report}`, text])));
-  showTrouble("live", [...Object.entries(status.problems), ...ofReports].map((problem) => problem.join(": ")));
+    Object.entries(reports).flatMap(([report, problems]) => problems.map((text) => [`report ${name}/${report}`, text])),
+  );
+  showTrouble(
+    "live",
+    [...Object.entries(status.problems), ...ofReports].map((problem) => problem.join(": ")),
+  );
   showAddress();
 }
 
 const inSight = () =>
-  new Promise((resolve) => (document.hidden ? document.addEventListener("visibilitychange", resolve, { once: true }) : resolve()));
+  new Promise((resolve) =>
+    document.hidden ? document.addEventListener("visibilitychange", resolve, { once: true }) : resolve(),
+  );
 
 async function follow() {
   if (pageContent().locked && !hasToken()) await askForToken(place, false);

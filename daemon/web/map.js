@@ -49,11 +49,20 @@ export class PaintedMap {
     const canvas = (painter) => new Canvas({ paint: (pen) => this.#positions.length && painter(pen), padding: 0.25 });
     [this.below, this.above] = [canvas(paint), canvas(paintAbove)];
     const frame = iconButton("frame", "Fit the map to the patterns", () => this.#frameAll());
-    const parts = [this.below, this.above, L.control.zoom(), control("topleft", frame), control("bottomright", this.legend)];
+    const parts = [
+      this.below,
+      this.above,
+      L.control.zoom(),
+      control("topleft", frame),
+      control("bottomright", this.legend),
+    ];
     if (tiles) parts.push(L.control.scale({ imperial: false }), control("topright", streetsButton(this, tiles)));
     for (const part of parts) part.addTo(this.leaflet);
     for (const type of ["pointerdown", "wheel", "keydown"]) {
-      element.addEventListener(type, () => (this.#untouched &&= !this.#positions.length), { capture: true, passive: true });
+      element.addEventListener(type, () => (this.#untouched &&= !this.#positions.length), {
+        capture: true,
+        passive: true,
+      });
     }
     const resizes = new ResizeObserver(() => this.#resized());
     const repaint = () => this.repaint();
@@ -118,7 +127,12 @@ export class PaintedMap {
     if (!this.#positions.length || !this.leaflet.getSize().y) return;
     const places = this.#positions.map((at) => this.latLng(at));
     const weights = this.#positions.map((position) => position[2] ?? 1);
-    const [[south, north], [west, east]] = ["lat", "lng"].map((axis) => extent(places.map((at) => at[axis]), weights));
+    const [[south, north], [west, east]] = ["lat", "lng"].map((axis) =>
+      extent(
+        places.map((at) => at[axis]),
+        weights,
+      ),
+    );
     this.#frame(L.latLngBounds([south, west], [north, east]), this.geographic ? 16 : 30);
   }
 

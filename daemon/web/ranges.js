@@ -18,9 +18,12 @@ function attributeColumn(name, number, patterns) {
   function cell(pattern) {
     const [range, widest] = [pattern.ranges, pattern.widest].map((ranges) => boundsOf(ranges, name));
     const title = widest && `${name}: the patterns that it stands for lie within ${written(widest)}`;
-    return el("div.interval", { title, style: { "--bar": `var(--${series(number)})` } },
+    return el(
+      "div.interval",
+      { title, style: { "--bar": `var(--${series(number)})` } },
       el(range ? "b" : "small", {}, range ? written(range) : "any"),
-      el("div.track", {}, bar("span.widest", widest), bar("span.range", range)));
+      el("div.track", {}, bar("span.widest", widest), bar("span.range", range)),
+    );
   }
 
   const scale = el("div.ticks", {}, el("span", {}, `${least}`), el("span", {}, `${most}`));
@@ -44,6 +47,8 @@ export class RangesView {
   }
 
   remark({ summary }) {
-    return summary && "A solid bar is the typical pattern of an entry; the pale one spans all that the entry stands for.";
+    return (
+      summary && "A solid bar is the typical pattern of an entry; the pale one spans all that the entry stands for."
+    );
   }
 }

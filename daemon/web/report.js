@@ -22,6 +22,11 @@ const board = new Board(answer.kind, {
   onPick: (key) => history.replaceState(null, "", `#${key ?? ""}`),
 });
 document.title = `${board.title} · trodden`;
-document.body.append(head, board.heading, el("section.asked.chips", { "aria-label": "The query" }, options), board.element);
+document.body.append(
+  head,
+  board.heading,
+  el("section.asked.chips", { "aria-label": "The query" }, options),
+  board.element,
+);
 board.pick(location.hash.slice(1) || null);
 board.show(answer);

@@ -3,8 +3,18 @@
 import { speed } from "./route-facts.js";
 import { count } from "./text.js";
 
-const SLOW_TO_FAST = [[222, 64, 48], [245, 166, 35], [20, 172, 148], [40, 130, 224], [98, 84, 222]];
-const FASTER_TO_SLOWER = [[45, 116, 220], [158, 168, 180], [222, 73, 50]];
+const SLOW_TO_FAST = [
+  [222, 64, 48],
+  [245, 166, 35],
+  [20, 172, 148],
+  [40, 130, 224],
+  [98, 84, 222],
+];
+const FASTER_TO_SLOWER = [
+  [45, 116, 220],
+  [158, 168, 180],
+  [222, 73, 50],
+];
 const UNKNOWN = "rgb(190 178 160)";
 const FULL_CHANGE = 0.25;
 
@@ -32,7 +42,8 @@ export function speedScale(routes) {
 }
 
 export function changeScale() {
-  const change = (route) => (route.median_seconds_then ? route.median_seconds_change / route.median_seconds_then : null);
+  const change = (route) =>
+    route.median_seconds_then ? route.median_seconds_change / route.median_seconds_then : null;
   const ends = ["faster", "slower"].map((word) => `${100 * FULL_CHANGE}% ${word}`);
   return scale(FASTER_TO_SLOWER, [-FULL_CHANGE, 0, FULL_CHANGE], ends, change);
 }

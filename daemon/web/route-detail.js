@@ -4,7 +4,7 @@ import { change } from "./compared.js";
 import { el, iconButton, refill } from "./dom.js";
 import { figure } from "./figure.js";
 import { hasNames, kilometres, legSpeeds, routeNames, speed } from "./route-facts.js";
-import { count, counted, duration, percent } from "./text.js";
+import { count, counted, duration, noun, percent } from "./text.js";
 
 const clock = (hour) => `${String(hour).padStart(2, "0")}:00`;
 
@@ -13,10 +13,17 @@ function chart(name, title, bars, ticks, written) {
   const most = Math.max(...bars.map((bar) => bar.value));
   const column = ({ value, label, style }) =>
     el("div", { role: "img", "aria-label": label, title: label, style: { ...style, "--part": value / (most || 1) } });
-  return el(`figure.chart.${name}`, {},
+  return el(
+    `figure.chart.${name}`,
+    {},
     el("figcaption", {}, title, el("small", {}, `up to ${written(most)}`)),
     el("div.bars", {}, bars.map(column)),
-    el("div.ticks", {}, ticks.map((tick) => el("span", {}, tick))));
+    el(
+      "div.ticks",
+      {},
+      ticks.map((tick) => el("span", {}, tick)),
+    ),
+  );
 }
 
 function legChart(route, scale) {
@@ -30,7 +37,13 @@ function legChart(route, scale) {
     };
   });
   const ends = hasNames(route) ? [route.places[0], route.places.at(-1)] : [route.from, route.to];
-  return chart("legs", "Median time of each leg", bars, [ends[0] ?? "start", ends[1] ?? kilometres(route.km)], duration);
+  return chart(
+    "legs",
+    "Median time of each leg",
+    bars,
+    [ends[0] ?? "start", ends[1] ?? kilometres(route.km)],
+    duration,
+  );
 }
 
 function hourChart(route, timezone) {
@@ -46,12 +59,14 @@ function figures(route) {
   const timeChange = legs.length > 0 && change(route, "median_seconds");
   return [
     [`${percent(share)} of all`, counted(support, "trips")],
-    [devices === 1 ? "device" : "devices", count(devices)],
+    [noun(devices, "devices"), count(devices)],
     legs.length > 0 && ["median", duration(seconds.median)],
     timeChange && timeChange.toReversed(),
     legs.length > 0 && ["8 in 10 take", `${duration(seconds.p10)} – ${duration(seconds.p90)}`],
     speed(route) && ["speed", `${count(speed(route))} km/h`],
-  ].filter(Boolean).map(([label, value]) => el("div.figure", {}, figure(label, value)));
+  ]
+    .filter(Boolean)
+    .map(([label, value]) => el("div.figure", {}, figure(label, value)));
 }
 
 export class RouteDetail {
@@ -66,11 +81,16 @@ export class RouteDetail {
     this.element.hidden = !route;
     if (!route) return;
     const [title, way] = routeNames(route);
-    refill(this.#content,
-      el("header", {},
+    refill(
+      this.#content,
+      el(
+        "header",
+        {},
         el("div.title", {}, el("h2", {}, title), el("small", {}, listed ? way : "No longer listed; as it last was")),
-        el("div.figures", {}, figures(route))),
+        el("div.figures", {}, figures(route)),
+      ),
       route.legs.length > 0 && legChart(route, scale),
-      hourChart(route, timezone));
+      hourChart(route, timezone),
+    );
   }
 }

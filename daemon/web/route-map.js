@@ -26,7 +26,12 @@ export class RouteMap {
 
   constructor(element, host) {
     this.host = host;
-    this.map = new PaintedMap(element, host.tiles, (pen) => this.#paint(pen), (pen) => this.#paintAbove(pen));
+    this.map = new PaintedMap(
+      element,
+      host.tiles,
+      (pen) => this.#paint(pen),
+      (pen) => this.#paintAbove(pen),
+    );
     const { leaflet } = this.map;
     leaflet.on("click", (event) => this.#onClick(event.layerPoint));
     leaflet.on("mousemove", (event) => this.#onPointer(this.#nearest(event.layerPoint)?.route, event.latlng));
@@ -73,9 +78,12 @@ export class RouteMap {
   #legend() {
     const { ends, ramp } = this.scale;
     const row = (low, key, high) => [el("span", {}, low), key, el("span", {}, high)];
-    return el("div.scales", {},
+    return el(
+      "div.scales",
+      {},
       row(count(this.#routes[0].support), el("span.wedge"), counted(this.#most, "trips")),
-      ends && row(ends[0], el("span.ramp", { style: { "--ramp": ramp } }), ends[1]));
+      ends && row(ends[0], el("span.ramp", { style: { "--ramp": ramp } }), ends[1]),
+    );
   }
 
   #pixels(line) {
@@ -112,7 +120,10 @@ export class RouteMap {
 
   #paintNet(pen) {
     const lines = (this.#net ?? this.#routes).map(({ line }) => this.#pixels(line));
-    for (const [name, width] of [["built", Math.max(10, this.#across(900))], ["road", Math.max(1.5, this.#across(70))]]) {
+    for (const [name, width] of [
+      ["built", Math.max(10, this.#across(900))],
+      ["road", Math.max(1.5, this.#across(70))],
+    ]) {
       const ink = colour(name);
       for (const points of lines) stroke(pen, points, ink, Math.min(width, 160));
     }
@@ -146,7 +157,10 @@ export class RouteMap {
     for (const route of this.#routes.toReversed()) {
       const named = hasNames(route)
         ? route.places.map((name, at) => [name, route.line[at]])
-        : [[route.from, route.line[0]], [route.to, route.line.at(-1)]];
+        : [
+            [route.from, route.line[0]],
+            [route.to, route.line.at(-1)],
+          ];
       for (const [name, position] of named.filter(([name]) => name)) {
         if (!seen.has(name)) seen.set(name, []);
         seen.get(name).push(position);
@@ -203,6 +217,7 @@ export class RouteMap {
       return el("button.small", { type: "button", onclick }, `${verb} here`);
     });
     this.#tip.close();
+    leaflet.invalidateSize({ pan: false }); // the picked route's panel may just have taken this part of the map
     leaflet.openPopup(el("div.offer", {}, el("small", {}, "Only routes that"), buttons), position, { maxWidth: 340 });
     buttons[0].focus({ preventScroll: true });
   }

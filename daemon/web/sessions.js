@@ -21,7 +21,12 @@ export class SessionsView {
 
   columns({ patterns, query }) {
     this.flow.units = query.count ?? "sessions";
-    const support = barColumn(query.count === "occurrences" ? "Occurrences" : "Sessions", patterns, (p) => p.support, count);
+    const support = barColumn(
+      query.count === "occurrences" ? "Occurrences" : "Sessions",
+      patterns,
+      (p) => p.support,
+      count,
+    );
     if (query.min_confidence) {
       const [condition, whole] = [this.#steps("If", (rule) => rule.if), this.#steps("Then", stepsOf)];
       return [RANK, condition, whole, support, numberColumn("Confidence", (rule) => rule.confidence, percent)];

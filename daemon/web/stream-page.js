@@ -119,7 +119,14 @@ export class StreamPage {
   async #instances({ features }) {
     this.#instancesAsked?.abort();
     const { signal } = (this.#instancesAsked = new AbortController());
-    const only = { contains: features, max_size: features.length, select: "all", significance: "0", compare: null, order: null };
+    const only = {
+      contains: features,
+      max_size: features.length,
+      select: "all",
+      significance: "0",
+      compare: null,
+      order: null,
+    };
     const path = `dashboard/instances/${encodeURIComponent(this.name)}`;
     const maps = await search(path, changed(this.#options, only), { signal }).catch((error) => {
       if (!signal.aborted) this.#fail(error, false);

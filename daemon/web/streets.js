@@ -11,8 +11,12 @@ export function streetsButton(map, { address, credit }) {
   const layer = L.tileLayer(address, { maxZoom: 19, className: "streets" });
   const link = { href: "https://www.openstreetmap.org/copyright", target: "_blank", rel: "noopener" };
   const credits = el("small.credit", {}, credit.includes("OpenStreetMap") ? el("a", link, credit) : credit);
-  const button = el("button", { type: "button", onclick: () => toggle() },
-    "Street map", el("small", {}, `loads tiles from ${source}`));
+  const button = el(
+    "button",
+    { type: "button", onclick: () => toggle() },
+    "Street map",
+    el("small", {}, `loads tiles from ${source}`),
+  );
 
   function show(streets) {
     map.hasStreets = streets;

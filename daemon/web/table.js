@@ -35,14 +35,20 @@ export class Table {
     [this.#columns, this.#entries] = [columns, entries];
     if (!sameColumns) {
       this.#sorting = null;
-      fill(this.#head, columns.map((column, number) => this.#heading(column, number)));
+      fill(
+        this.#head,
+        columns.map((column, number) => this.#heading(column, number)),
+      );
     }
     columns.forEach((column, number) => refill(this.#head.children[number].lastChild, column.scale));
     const old = this.#rows;
     this.#rows = new Map(entries.map(({ key }) => [key, old.get(key) ?? this.#newRow(key)]));
     for (const [key, row] of old) if (!this.#rows.has(key)) row.remove();
     for (const { key, pattern, rank } of entries) {
-      refill(this.#rows.get(key), columns.map(({ style, cell }) => el("td", { class: style }, cell(pattern, rank))));
+      refill(
+        this.#rows.get(key),
+        columns.map(({ style, cell }) => el("td", { class: style }, cell(pattern, rank))),
+      );
     }
     this.#arrange();
     this.element.hidden = !entries.length;

@@ -1,12 +1,13 @@
 // Numbers and times for people.
 
 const WHOLE = new Intl.NumberFormat("en", { maximumFractionDigits: 0 });
-const ROUGH = new Intl.NumberFormat("en", { maximumSignificantDigits: 3, roundingPriority: "morePrecision", maximumFractionDigits: 0 });
+const ROUGH = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
 
 export const count = (number) => WHOLE.format(number);
-export const amount = (number) => ROUGH.format(number);
+export const amount = (number) => (number < 100 ? ROUGH : WHOLE).format(number);
 export const percent = (share) => (share > 0 && share < 0.0005 ? "<0.1%" : `${(100 * share).toFixed(1)}%`);
-export const counted = (number, nouns) => `${count(number)} ${number === 1 ? nouns.slice(0, -1) : nouns}`;
+export const noun = (number, plural) => (number === 1 ? plural.replace(/ies$/, "y").replace(/s$/, "") : plural);
+export const counted = (number, plural) => `${count(number)} ${noun(number, plural)}`;
 export const capital = (text) => text[0].toUpperCase() + text.slice(1);
 export const spaced = (name) => name.replaceAll("_", " ");
 

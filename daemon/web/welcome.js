@@ -21,11 +21,14 @@ export function welcome({ name, kind, topics, files }, now) {
     `-d '${event}'`,
   ];
   const way = (title, lines) => lines.length > 0 && [el("h3", {}, title), el("pre", {}, lines.join("\n"))];
-  return el("main.panel.card", {},
+  return el(
+    "main.panel.card",
+    {},
     el("h2", {}, `${name} has no events yet`),
     el("p", {}, "Patterns appear here as soon as events arrive."),
     way("An event is like this, unless the stream names other fields", [event]),
     way("Publish it over MQTT to", topics),
     way("Write it to a file that matches", files),
-    way("Post it over HTTP", [curl.filter(Boolean).join(" \\\n  ")]));
+    way("Post it over HTTP", [curl.filter(Boolean).join(" \\\n  ")]),
+  );
 }

@@ -62,7 +62,7 @@ def test_new_events_leave_the_pick_the_focus_and_the_map_alone(daemon, visit):
     seen.page.fill("[name=hours]", "07:")
 
     def view():
-        return seen.page.locator(".leaflet-map-pane").get_attribute("style"), seen.map.inner_text().split("\n")[-1]
+        return [seen.page.locator(f".leaflet-{part}").get_attribute("style") for part in ("map-pane", "proxy")]
 
     before, picked = view(), seen.picked.get_attribute("data-key")
     daemon.post(vans([(-9000, 0), (-9000, 9000)]), "growing")
@@ -132,7 +132,7 @@ def test_markup_in_labels_rejected_input_and_the_url_stays_text(daemon, visit):
     seen.assert_shows_as_text(".detail")
     seen.figure("rejected").click()
     seen.assert_shows_as_text("dialog code")
-    for name, selector in (("stream", ".card"), ("contains", ".problem"), ("contains", ".controls .chip")):
+    for name, selector in (("stream", ".card"), ("hours", ".problem"), ("contains", ".controls .chip")):
         seen.page.goto(str(httpx.URL(f"{daemon.url}/", params={name: MARKUP})))
         seen.assert_shows_as_text(selector)
 
