@@ -16,7 +16,8 @@ REPEATS = 20
 def main():
     options = arguments(__doc__).parse_args()
     report = options.scratch / "dashboard.html"
-    answer = trodden.mine("routes", unpacked(options.data, options.scratch, "geolife"), min_support=2, top=500)
+    tracks = unpacked(options.data, options.scratch, "geolife")
+    answer = trodden.mine("routes", tracks, resolution=10, min_support=2, top=500)
     answer.write(report)
     print(f"{len(answer)} routes of {sum(len(route['places']) for route in answer):,} places\n")
     with sync_playwright() as playwright:
@@ -40,6 +41,8 @@ def timings(page, url):
         return 1000 * (busy() - before)
 
     page.goto(url)
+    page.evaluate(FRAME)
+    yield "open the file, once", 1000 * busy(), ""
     box, sort = page.locator(".map").bounding_box(), page.get_by_role("button", name="Median").bounding_box()
     x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
 

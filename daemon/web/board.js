@@ -30,7 +30,8 @@ function keyOf(identity) {
 }
 
 function periods({ window, now, then, query: { timezone } }) {
-  if (!window.from) return null;
+  // A file with no times, such as SPMF or FASTA, counts its steps as seconds from 1970.
+  if (!window.from || window.to.startsWith("1970")) return null;
   if (!then) return `Data from ${period(window.from, window.to, timezone)}`;
   return `${period(now.since, now.until, timezone)} beside ${period(then.since, then.until, timezone)}`;
 }

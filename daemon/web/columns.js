@@ -6,7 +6,8 @@ import { percent } from "./text.js";
 export const RANK = { name: "#", style: "rank", cell: (_, rank) => `${rank}`, value: (_, rank) => rank };
 
 export function numberColumn(name, value, written) {
-  return { name, style: "number", value, cell: (pattern) => (value(pattern) == null ? "–" : written(value(pattern))) };
+  const cell = (pattern) => (value(pattern) == null ? "–" : written(value(pattern)));
+  return { name, style: "number", value, cell };
 }
 
 /** A number over a bar, which is full for the greatest of the patterns. */

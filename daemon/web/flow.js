@@ -89,7 +89,8 @@ export class Flow {
   #band({ from, to, fromY, toY, width, support, strongest }) {
     const [left, right, half] = [from.x + NODE_WIDTH, to.x, Math.max(width, 1) / 2];
     const bend = (y, nextY, x) => `C${(left + right) / 2},${y} ${(left + right) / 2},${nextY} ${x},${nextY}`;
-    const d = `M${left},${fromY - half}${bend(fromY - half, toY - half, right)}v${2 * half}${bend(toY + half, fromY + half, left)}Z`;
+    const [upper, lower] = [bend(fromY - half, toY - half, right), bend(toY + half, fromY + half, left)];
+    const d = `M${left},${fromY - half}${upper}v${2 * half}${lower}Z`;
     const onclick = () => this.host.choose(strongest === this.#picked ? null : strongest);
     return svg(
       "path.band",

@@ -35,3 +35,19 @@ export function routeNames(route) {
   if (from || to) return [from ? `From ${from}` : `To ${to}`, way];
   return [way, `from ${latLon(line[0]).replace(",", ", ")}`];
 }
+
+/** Each name of a zone or label, with the median position of the places that bear it. */
+export function landmarks(routes) {
+  const positions = new Map();
+  const add = (name, at) => name && (positions.get(name) ?? positions.set(name, []).get(name)).push(at);
+  for (const route of routes) {
+    if (hasNames(route)) {
+      route.places.forEach((name, at) => add(name, route.line[at]));
+    } else {
+      add(route.from, route.line[0]);
+      add(route.to, route.line.at(-1));
+    }
+  }
+  const median = (all, axis) => Float64Array.from(all, (position) => position[axis]).sort()[all.length >> 1];
+  return [...positions].map(([name, all]) => [name, [median(all, 0), median(all, 1)]]);
+}

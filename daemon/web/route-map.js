@@ -3,7 +3,7 @@
 import { el, refill } from "./dom.js";
 import { PaintedMap } from "./map.js";
 import { changeScale, speedScale } from "./route-colours.js";
-import { hasNames, latLon, legSpeeds, routeNames } from "./route-facts.js";
+import { hasNames, landmarks, latLon, legSpeeds, routeNames } from "./route-facts.js";
 import { arrow, chevrons, dot, keptRight, names, rounded, stroke } from "./strokes.js";
 import { count, counted } from "./text.js";
 import { colour } from "./theme.js";
@@ -18,6 +18,7 @@ export class RouteMap {
   #net = null;
   #drawn = [];
   #pins = [];
+  #landmarks = [];
   #picked = null;
   #hovered = null;
   #most = 1;
@@ -53,6 +54,7 @@ export class RouteMap {
       const [lat, lon] = `${query[option]}`.split(",").map(Number);
       return Number.isFinite(lat + lon) ? [[`${verb} here`, [lon, lat]]] : [];
     });
+    this.#findLandmarks();
     refill(this.map.legend, this.#routes.length > 0 && this.#legend());
     const framed = this.#routes.length ? this.#routes : (this.#net ?? []);
     this.map.cover(weighted(framed), isNew);
@@ -60,19 +62,26 @@ export class RouteMap {
 
   showNet(steps) {
     this.#net = steps.filter((step) => step.line);
+    this.#findLandmarks();
     if (this.#routes.length) this.map.repaint();
     else this.map.cover(weighted(this.#net), false);
   }
 
   pick(route, reveal) {
+    const wasDimmed = Boolean(this.#picked);
     this.#picked = route?.line ? route : null;
     if (this.#picked && reveal && !this.#clicking) this.map.reveal(route.line);
-    this.map.repaint();
+    if (wasDimmed !== Boolean(this.#picked)) this.map.below.repaint();
+    this.map.above.repaint();
   }
 
   hover(route) {
     this.#hovered = route?.line ? route : null;
     this.map.above.repaint();
+  }
+
+  #findLandmarks() {
+    this.#landmarks = landmarks([...this.#routes.toReversed(), ...(this.#net ?? [])]);
   }
 
   #legend() {
@@ -133,9 +142,10 @@ export class RouteMap {
     const [ink, ground] = [colour("ink"), colour("ground")];
     if (this.#hovered && this.#hovered !== this.#picked) this.#paintRaised(pen, this.#hovered, false);
     if (this.#picked) this.#paintRaised(pen, this.#picked, this.scale === this.speeds);
-    const pins = this.#pins.map(([name, position]) => [name, this.map.pixel(position)]);
+    const located = ([name, position]) => [name, this.map.pixel(position)];
+    const pins = this.#pins.map(located);
     for (const [, point] of pins) dot(pen, point, 6, colour("accent"), ground);
-    names(pen, [...pins, ...this.#landmarks()], ink, ground);
+    names(pen, [...pins, ...this.#landmarks.map(located)], ink, ground);
   }
 
   #paintRaised(pen, route, byLeg) {
@@ -149,24 +159,6 @@ export class RouteMap {
     chevrons(pen, points, "#fff", width, 36);
     dot(pen, points[0], width / 2 + 2, ground, ink);
     arrow(pen, points, ink, width + 4);
-  }
-
-  /** Each name of a zone or label, at the middle of the places that bear it. */
-  #landmarks() {
-    const seen = new Map();
-    for (const route of this.#routes.toReversed()) {
-      const named = hasNames(route)
-        ? route.places.map((name, at) => [name, route.line[at]])
-        : [
-            [route.from, route.line[0]],
-            [route.to, route.line.at(-1)],
-          ];
-      for (const [name, position] of named.filter(([name]) => name)) {
-        if (!seen.has(name)) seen.set(name, []);
-        seen.get(name).push(position);
-      }
-    }
-    return [...seen].map(([name, positions]) => [name, L.bounds(this.#pixels(positions)).getCenter()]);
   }
 
   /** The topmost route under a point, and its nearest leg. */
