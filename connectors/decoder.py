@@ -1,6 +1,7 @@
 """From rows of any format to events."""
 
 import dataclasses
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -17,9 +18,10 @@ from trodden.connectors.cells.spelling import Spelling, Undecided
 from trodden.connectors.cells.texts import read_texts
 from trodden.connectors.cells.times import read_times
 from trodden.connectors.decoded import Decoded, Tally, merged
-from trodden.connectors.expressions import Cells, Constant
+from trodden.connectors.devices import seem_row_numbers, seem_several_tracks
+from trodden.connectors.expressions import Cells, Column, Constant, simplified
 from trodden.connectors.limits import MAX_WAITING_BATCHES
-from trodden.connectors.plans import NotData, Plan, Planner
+from trodden.connectors.plans import NotData, Plan, Planner, listed
 from trodden.connectors.sieve import (
     REASONS,
     SWAPPED,
@@ -134,11 +136,19 @@ class Decoder:
             return []
         if (swapped := seem_swapped(events)).sum() > max(2, swapped.size / 2):
             raise UsageError(f"{SWAPPED} (a latitude is {events['lat'][swapped.argmax()]}); map each with --field")
-        sources = (source for part in batch.parts for field, source in part.plan.sources if field.name == "device")
-        is_unasked = not self.planner.implied and "device" not in dict(self.planner.settings.fields)
-        if is_unasked and any(isinstance(source, Constant) for source in sources):
-            return ["A file with no device column is taken as one device; --field device=COLUMN names a column."]
-        return []
+        plan, settings = batch.parts[0].plan, self.planner.settings
+        if self.planner.implied or "device" in dict(settings.fields) or (("device",),) not in plan.needs:
+            return []
+        source = next((source for field, source in plan.sources if field.name == "device"), None)
+        advice = "say which is the device with --field device=COLUMN, or insist with --field device="
+        if isinstance(source, Column) and simplified(source.name) == "id" and seem_row_numbers(events):
+            raise UsageError(f"the column {source.name} counts rows, not devices; {advice}{source.name}")
+        if not isinstance(source, Constant):
+            return []
+        if plan.unused and seem_several_tracks(events, getattr(settings, "max_speed", math.inf)):
+            raise UsageError(f"these points are of several devices; among {listed(plan.unused)}, {advice}@file")
+        unused = f", and {listed(plan.unused)} are not used" if plan.unused else ""
+        return [f"A file with no device column is taken as one device{unused}; --field device=COLUMN names one."]
 
     def _screened(self, events: pa.Table, sieve: Sieve) -> pa.Table:
         for reason, chosen in self.planner.kind.screen(events, self.planner.settings).items():

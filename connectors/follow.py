@@ -50,6 +50,8 @@ class Follower:
         self._positions = {
             _path_of(key): msgspec.msgpack.decode(held, type=Position) for key, held in positions.items()
         }
+        # A file that gave nothing is read again at each start, since the settings may have been corrected.
+        self._fruitless = {position.origin for position in self._positions.values() if not position.has_events}
         self._readers: dict[str, LineFormat] = {}
         self._failures: dict[str, _Failure] = {}
         self._rotated: set[str] = set()
@@ -88,7 +90,7 @@ class Follower:
         if (failure := self._failures.get(path)) and failure.stamp == stamp:
             return abs(now - failure.time) > MINUTE
         position = self._positions.get(path)
-        return not (position and position.is_done and position.stamp == stamp)
+        return not (position and position.is_done and position.stamp == stamp) or position.origin in self._fruitless
 
     def _report(self, path: str, stamp: Stamp | None, error: Exception, now: int) -> Iterator[Followed]:
         is_new = path not in self._failures
@@ -129,6 +131,9 @@ class Follower:
                 stamp.inode == position.stamp.inode and position.is_start_of(file, stamp)
             ):
                 return  # it changed just now; the next poll finds out how
+            if position.origin in self._fruitless and not position.has_events:
+                position = Position(position.origin, stamp, is_rotated=position.is_rotated)
+            self._fruitless.discard(position.origin)
             position = replace(position, stamp=stamp, is_done=False)
             if reader := self._readers.pop(path, None) or self._line_reader(path, file, position, now):
                 yield from self._read_lines(path, file, reader, position, now)

@@ -7,6 +7,7 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
+from trodden.connectors.devices import device_of_file
 from trodden.connectors.expressions import NOTHING, TOPIC, Condition, Constant, Dated, Expression, Parser, simplified
 from trodden.core.errors import UsageError, suggest
 from trodden.core.events import Field, Need, Origin
@@ -35,6 +36,7 @@ class Plan:
     """The columns that are read, each as often as it is."""
     absent: tuple[str, ...] = field(default=(), compare=False)
     """The places that the user's settings name, and that these rows lack."""
+    unused: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass
@@ -67,19 +69,20 @@ class Planner:
             if "time" not in sources and all(any(self._has(group, found) for group in need) for need in needs):
                 self._refuse_file_order(found, [name for name in columns if name not in parser.used], needs)
             if self._lacks_device(needs, found):
-                found["device"] = Constant(self.constants["@file"])
+                found["device"] = Constant(device_of_file(self.constants))
         except UsageError as error:
             return Plan(skips=skips, problem=error.with_traceback(None), used=tuple(parser.used))
         unmet = [need for need in needs if not any(self._has(group, found) for group in need)]
         problem = NotData(self._explain(unmet, fields, found, columns)) if unmet else None
         pairs = tuple((fields[name], found[name]) for name in fields if name in found)
-        return Plan(pairs, needs, skips, problem, tuple(parser.used), tuple(absent))
+        unused = tuple(name for name in columns if name not in parser.used)
+        return Plan(pairs, needs, skips, problem, tuple(parser.used), tuple(absent), unused)
 
     def table_plan(self, columns: Mapping[str, object]) -> Plan:
         """The plan for an input whose rows all have the same columns. One that cannot work is an error."""
         plan = self.plan(columns)
         if plan.absent and not self.implied:
-            raise NotData(f"there is no column {plan.absent[0]!r:.80}; found {_listed(columns)}")
+            raise NotData(f"there is no column {plan.absent[0]!r:.80}; found {listed(columns)}")
         if plan.problem:
             raise plan.problem
         return plan
@@ -197,14 +200,14 @@ class Planner:
             advice += f", or set records to {lists[0]}"
         if "time" in names and self.has_clock:
             advice += ', or set time = "receipt"'
-        return f"there is no {wanted} among {_listed(paths)}; say where with {advice}"
+        return f"there is no {wanted} among {listed(paths)}; say where with {advice}"
 
 
 def _candidates(field: Field, columns: list[str], owned: Collection[str]) -> list[str]:
     """The best columns for a field. One that bears another field's own name is not among them."""
     if field.name in columns:
         return [field.name]
-    for names in ((simplified(field.name),), field.synonyms, field.fallbacks):
+    for names in ((simplified(field.name),), field.synonyms, field.fallbacks, field.last_resorts):
         allowed = set(names) - (set(owned) - {simplified(field.name)})
         if found := [column for column in columns if simplified(column) in allowed]:
             return found
@@ -240,6 +243,6 @@ def _likely(field: Field | None, paths: list[str]) -> str:
     return next((path for path, parts in words if any(name in parts for name in names)), "COLUMN")
 
 
-def _listed(names: Collection[str]) -> str:
+def listed(names: Collection[str]) -> str:
     shown = ", ".join(name[:60] for name in islice(names, 30)) + (", ..." if len(names) > 30 else "")
     return f"the columns ({shown})"

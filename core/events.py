@@ -25,6 +25,7 @@ class Field:
     fallbacks: tuple[str, ...] = ()
     source: str | None = None
     """Where the field is, in the terms of the `fields` setting, when the kind has found it already."""
+    last_resorts: tuple[str, ...] = ()
     lenient: bool = False
     """Whether a bad value counts as an empty one, where it would otherwise cost the row."""
 
@@ -55,11 +56,17 @@ TIME = Field(
 )
 LAT = Field("lat", "number", ("latitude",))
 LON = Field("lon", "number", ("longitude", "lng", "long"))
+_MOVERS = ("device", "vehicle", "tracker", "unit", "asset", "truck", "van", "car", "bus", "taxi", "ship", "vessel")
 DEVICE = Field(
     "device",
     "text",
     ("deviceid", "vehicle", "vehicleid", "tracker", "trackerid", "taxiid", "mmsi", "imei", "sensor", "sensorid"),
-    ("id", "uid", "user", "userid", "tid", "unit", "unitid", "asset", "assetid", "devicename"),
+    (
+        *(thing + suffix for thing in _MOVERS for suffix in ("", "id", "no", "nr", "number", "name")),
+        *("plate", "licenseplate", "licenceplate", "numberplate", "registration", "vin", "callsign"),
+        *("uid", "userid", "user", "tid"),
+    ),
+    last_resorts=("id",),
 )
 ACCURACY = Field("accuracy", "number", ("gpsaccuracy", "horizontalaccuracy", "hacc"), ("acc",), lenient=True)
 SEQ = Field("seq", "integer")

@@ -20,6 +20,7 @@ FOREVER = 2**61
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "min": MINUTE, "s": SECOND, "ms": 1000}
+_SPOKEN = ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute"), (SECOND, "second"))
 _WEEK = ("monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday")
 
 
@@ -37,6 +38,14 @@ def iso(micros: int | None) -> str | None:
 
 def seconds(micros: int) -> int | float:
     return plain(Fraction(micros, SECOND))
+
+
+def retention(window: int) -> str:
+    """A window in words, since 90 may have been meant as days, and 3m as months."""
+    if window == FOREVER:
+        return "keeps all events"
+    unit, name = next(pair for pair in _SPOKEN if window % pair[0] == 0 or pair[0] == SECOND)
+    return f"deletes events {window / unit:g} {name}{'' if window == unit else 's'} older than the newest"
 
 
 def _duration(given: object) -> int:

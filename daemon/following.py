@@ -1,7 +1,9 @@
 """Reading a stream's files as they grow."""
 
 import asyncio
+from contextlib import suppress
 
+from trodden.connectors.files import files_matching
 from trodden.connectors.follow import Follower
 from trodden.daemon import clock
 from trodden.daemon.health import log
@@ -14,6 +16,10 @@ _RETRY_SECONDS = 60
 
 
 async def follow_files(stream: Stream, ingest: Ingest) -> None:
+    for pattern in stream.config.files:
+        with suppress(OSError):  # the follower reports that
+            if not await asyncio.to_thread(files_matching, pattern):
+                log.info("%s: no file matches %s yet", stream.name, pattern)
     while True:
         try:
             await _follow(stream, ingest)

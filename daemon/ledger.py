@@ -9,9 +9,11 @@ import pyarrow as pa
 
 from trodden.connectors.decoded import Decoded
 from trodden.connectors.store.stream import StoredStream, transaction
+from trodden.core.times import retention
 from trodden.daemon import clock
 from trodden.daemon.forgetting import erase, scrub
 from trodden.daemon.gate import Admission, Gate
+from trodden.daemon.health import log
 from trodden.daemon.stream import Stream
 
 _MERGES_A_TURN = 8
@@ -48,6 +50,8 @@ class Ledger:
                 if (newest := stream.latest.newest) is not None:  # the window may have been narrowed
                     stored.raise_edge(newest - stream.config.settings.window)
                 self._set_gate(stream, Gate.of(stored, stream.config.settings))
+                window = retention(stream.config.settings.window)
+                log.info("%s: has %s events, and %s", stream.name, f"{stream.latest.events:,}", window)
 
     def positions(self, stream: Stream) -> dict[str, bytes]:
         return self._stored[stream].positions()

@@ -20,6 +20,7 @@ from trodden.core.routes.tree import build_tree
 from trodden.core.routes.trips import trips_in_range, without_rare_places
 from trodden.core.runs import Runs
 from trodden.core.snapshot import Snapshot
+from trodden.core.times import seconds
 
 _ANY_LENGTH = 2**31 - 2
 _SPARSE_SECONDS = 180
@@ -56,7 +57,7 @@ class _Search:
         closed_only = np.full(len(self._places), query.select != "all" and not query.max_length)
         if self._finishes is not None:
             closed_only &= ~self._finishes
-        self.families, ends = grow(tree, Growth(self._least, self._max_length, closed_only), crew)
+        self._families, ends = grow(tree, Growth(self._least, self._max_length, closed_only), crew)
         self._passes = Passes(tree, ends, trips, self._walks.visits, crew)
 
     def _meant_by(self, option: str) -> Mask | None:
@@ -74,13 +75,13 @@ class _Search:
         if best.length.sum() > _MOST_PLACES_LISTED:
             raise UsageError(f"{best.size:,} routes this long are too many to list; set top, or raise min_support")
         notes: tuple[str, ...] = ()
-        if not routes.size and (self.families[:, LONGEST] >= min(2, query.min_length)).any():
+        if not routes.size and (self._families[:, LONGEST] >= min(2, query.min_length)).any():
             notes = (f"Some routes have {self._least:,} trips or more, but none of them passes the other options.",)
         patterns = route_columns(best, self._walks.places, self._places, self._passes, self._units, query.timezone)
         return Result(patterns=patterns, total=routes.size, units=self._units, notes=notes)
 
     def _selected(self) -> Routes:
-        query, families, tree, ends = self._query, self.families, self._passes.tree, self._passes.ends
+        query, families, tree, ends = self._query, self._families, self._passes.tree, self._passes.ends
         shortest = families[:, SHORTEST]
         if query.select != "all":
             beaten_by = self._least if query.select == "maximal" else families[:, SUPPORT]
@@ -120,11 +121,12 @@ class _Search:
 
 
 def _better_threshold(trips: Runs, visited: Codes, places: Places, query: RouteQuery, crew: Crew) -> str:
-    pairs = RouteQuery.parse({"min_support": 1, "max_length": 2, "select": "all", "min_visits": query.min_visits})
-    families = _Search(trips, visited, places, replace(pairs, rare_places="break"), crew).families
-    if not (best := families[families[:, LONGEST] == 2, SUPPORT].max(initial=0)):
-        return f"No two places in a row have min_visits = {query.min_visits}."
-    return f"No route has {query.support_range(len(trips))[0]:,} trips; min_support = {best} would give some."
+    options = {"min_support": 1, "max_length": 2, "select": "all", "rare_places": "break", "top": 1}
+    pairs = replace(RouteQuery.parse(options), min_visits=query.min_visits, min_devices=query.min_devices)
+    best = _Search(trips, visited, places, pairs, crew).result().patterns["support"].to_pylist()
+    if not best:
+        return f"No route has min_devices = {query.min_devices} and min_visits = {query.min_visits}, at any support."
+    return f"No route has {query.support_range(len(trips))[0]:,} trips; min_support = {best[0]} would give some."
 
 
 def _why_no_trips(snapshot: Snapshot[RouteSettings], units: Runs | None) -> str:
@@ -132,8 +134,16 @@ def _why_no_trips(snapshot: Snapshot[RouteSettings], units: Runs | None) -> str:
         return "There are no points yet."
     if units:
         return f"None of the {len(units):,} trips is in the time range and of the devices asked for."
-    advice = "" if snapshot.settings.zones or len(snapshot.names("place")) else f" Note that {_SPARSE_ADVICE}"
-    return f"There are no trips: no device went from one place to another without a silence, a jump or a stay.{advice}"
+    settings = snapshot.settings
+    if len(snapshot.names("place")):
+        return f"There are no trips: no device was in two places within trip_gap ({seconds(settings.trip_gap)} s)."
+    if settings.zones:
+        return "There are no trips: no device went from one zone to another. Are the zones' corners longitude first?"
+    return (
+        "There are no trips: no device changed cells without a silence, a stay or a jump "
+        f"(trip_gap {seconds(settings.trip_gap)} s, stay {seconds(settings.stay)} s, "
+        f"max_speed {settings.max_speed:g} km/h). If fixes are kilometres apart, raise fill."
+    )
 
 
 def _median_fix_seconds(trips: Runs) -> float:

@@ -9,7 +9,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import click
 
 from trodden.core.errors import UsageError
-from trodden.daemon.sections import is_loopback
+from trodden.daemon.sections import READ_TOKEN_VARIABLE, is_loopback
 
 
 def ask(base: str, path: str, token: str | None, body: bytes | None = None) -> bytes:
@@ -30,6 +30,10 @@ def ask(base: str, path: str, token: str | None, body: bytes | None = None) -> b
             sentence = json.load(error)["error"]
         except (ValueError, LookupError, TypeError):
             raise click.ClickException(f"{url.geturl()} answered {error.code} {error.reason}") from None
+        if error.code == 401:
+            sentence = (
+                f"the daemon needs its read token, and ${READ_TOKEN_VARIABLE} is {'wrong' if token else 'not set'}"
+            )
         raise UsageError(sentence) if error.code < 500 else click.ClickException(sentence) from None
     except (OSError, HTTPException) as error:
         cause = getattr(error, "reason", error)

@@ -7,17 +7,18 @@ from pathlib import Path
 import click
 
 from trodden.connectors.decoded import Message
+from trodden.connectors.files import files_matching
 from trodden.connectors.messages import MessageDecoder
 from trodden.core.errors import UsageError
-from trodden.core.times import iso
+from trodden.core.times import iso, retention
 from trodden.daemon import clock
-from trodden.daemon.cli.flags import config_argument
+from trodden.daemon.cli.flags import with_config
 from trodden.daemon.cli.terminal import say
 from trodden.daemon.config import Config, ConfigError, load_config
 
 
 @click.command("check")
-@config_argument
+@with_config
 @click.option("--message", nargs=2, metavar="TOPIC PAYLOAD", help="Print the events that a message gives, one a line.")
 def command(config: Path, message: tuple[str, str] | None) -> int:
     """Validate a config, by default ./config.toml. Nothing is connected to or written."""
@@ -31,9 +32,17 @@ def command(config: Path, message: tuple[str, str] | None) -> int:
         return _show_message(loaded, Message(message[0], os.fsencode(message[1])))
     click.echo(f"{config} is valid.")
     for name, stream in loaded.streams.items():
-        sources = ", ".join([*stream.topics, *stream.files, "HTTP"])
-        click.echo(f"  {name}: {stream.entry.name} from {sources}; reports: {', '.join(stream.reports) or 'none'}")
+        files = (pattern + _absence(pattern) for pattern in stream.files)
+        click.echo(f"  {name}: {stream.entry.name} from {', '.join([*stream.topics, *files, 'HTTP'])}")
+        click.echo(f"    {retention(stream.settings.window)}; reports: {', '.join(stream.reports) or 'none'}")
     return 0
+
+
+def _absence(pattern: str) -> str:
+    try:
+        return "" if files_matching(pattern) else " (no such file yet)"
+    except OSError as error:
+        return f" ({error.strerror})"
 
 
 def _show_message(config: Config, message: Message) -> int:

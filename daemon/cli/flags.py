@@ -1,6 +1,7 @@
 """Declared options as command-line flags."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import wraps
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,17 @@ import click
 
 from trodden.core.options import Option
 
-config_argument = click.argument("config", type=Path, default="config.toml")
-config_option = click.option("--config", type=Path, default="config.toml", show_default=True, metavar="FILE")
+
+def with_config(command: Callable[..., object]) -> Callable[..., object]:
+    """Gives the command `config`, from a last argument or from --config."""
+
+    @click.argument("config", type=Path, required=False)
+    @click.option("--config", "flag", type=Path, default="config.toml", hidden=True)
+    @wraps(command)
+    def either(config: Path | None, flag: Path, **others: object) -> object:
+        return command(config=config or flag, **others)
+
+    return either
 
 
 def url_flag() -> click.Option:

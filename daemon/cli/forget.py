@@ -11,7 +11,7 @@ import click
 from trodden.connectors.store.database import FILE_NAME, InUse, locked, open_for_writing
 from trodden.core.errors import UsageError
 from trodden.daemon.cli.asking import ask
-from trodden.daemon.cli.flags import config_option
+from trodden.daemon.cli.flags import with_config
 from trodden.daemon.config import state_folder
 from trodden.daemon.control import find_daemon
 from trodden.daemon.forgetting import erase, scrub
@@ -20,7 +20,7 @@ from trodden.daemon.forgetting import erase, scrub
 @click.command("forget")
 @click.argument("stream")
 @click.argument("identity", metavar="ID")
-@config_option
+@with_config
 def command(stream: str, identity: str, config: Path) -> None:
     """Erase a device, user, session or instance from a stream, in memory and on disk, with or without the daemon."""
     state = state_folder(config)
@@ -35,4 +35,5 @@ def command(stream: str, identity: str, config: Path) -> None:
         erased = json.loads(ask(url, f"/control/forget/{quote(stream, safe='')}", token, identity.encode()))["erased"]
     except sqlite3.Error as error:
         raise click.ClickException(f"cannot write to the store: {error}") from None
-    click.echo(f"Erased {erased:,} stored events. If any from before now come again, they are refused.")
+    done = f"Erased {erased:,} stored events, counting repeats." if erased else "No stored event has that id."
+    click.echo(f"{done} Any that it has from before now are refused if they come.")

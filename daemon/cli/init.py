@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 
-from trodden.daemon.cli.flags import config_argument
+from trodden.daemon.cli.flags import with_config
 
 
 @click.command("init")
-@config_argument
+@with_config
 def command(config: Path) -> None:
     """Write a commented config, by default ./config.toml."""
     try:

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import click
 
-from trodden.daemon.cli.flags import config_argument
+from trodden.daemon.cli.flags import with_config
 
 
 @click.command("run")
-@config_argument
+@with_config
 def command(config: Path) -> None:
     """Run the daemon, by default with ./config.toml. SIGTERM stops it, and SIGHUP reloads its reports."""
     from trodden.daemon.config import load_config

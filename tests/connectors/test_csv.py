@@ -167,7 +167,7 @@ def test_a_fields_own_name_wins_and_a_mapping_hides_its_alternatives(read_csv):
 
 
 def test_a_file_with_no_device_is_named_after_itself_and_says_so(read_csv):
-    decoded = read_csv("bus,time,lat,lon\nx,1,1,1\n")
+    decoded = read_csv("colour,time,lat,lon\nx,1,1,1\n")
     assert column(decoded, "device") == ["van"]
     assert "--field device=" in decoded.notes[0]
 

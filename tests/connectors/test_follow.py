@@ -230,3 +230,12 @@ def test_any_writes_rotations_and_crashes_give_each_row_once(log, daemon, seed, 
     append(log, unwritten)
     seen.update(column(daemon.poll(), "time"))
     assert seen == Counter(range(0, written * 10**6, 10**6))
+
+
+def test_a_file_that_gave_nothing_is_read_again_with_corrected_settings(tmp_path):
+    (tmp_path / "a.csv").write_text(HEADER + lines(1, 2).replace("a,", "ä,"), "latin-1")
+    daemon = Daemon(tmp_path / "*.csv")
+    assert daemon.poll(QUIET * 2).rejected == {"bad_text": 2}
+    daemon.arguments = *daemon.arguments[:2], Settings.parse({"encoding": "latin-1"})
+    daemon.restart()
+    assert daemon.poll(QUIET * 2).events.num_rows == 2

@@ -151,6 +151,8 @@ def test_min_km_and_device_globs():
     ("events", "options", "words"),
     [
         (vans(2), {}, "min_support = 2 would give some"),
+        (vans(2), {"min_devices": 3}, "min_devices = 3 and min_visits = 1, at any support"),
+        (vans(), {"max_speed": 10}, "max_speed 10 km/h"),
         (vans(), {"since": "2000-01-01"}, "None of the 3 trips"),
         (vans(1)[:1], {}, "There are no trips"),
         (vans(corners=[(0, 0), (0, 9000)], metres_a_fix=1500, seconds_a_fix=300), {}, "resolution = 8"),
