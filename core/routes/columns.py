@@ -81,6 +81,11 @@ def _structs(values: Floats, names: Iterable[str]) -> pa.Array:
 def flat_routes(patterns: pa.Table) -> pa.Table:
     columns = {"places": pc.binary_join(patterns["places"].cast(pa.list_(pa.string())), " > ")}
     columns |= {field.name: patterns[field.name] for field in patterns.schema if not pa.types.is_nested(field.type)}
+    points, lengths = pc.list_flatten(patterns["line"]), pc.list_value_length(patterns["line"])
+    ends = pc.cumulative_sum(lengths, skip_nulls=True)
+    for end, rows in (("from", pc.subtract(ends, lengths)), ("to", pc.subtract(ends, 1))):
+        for name, axis in (("lat", 1), ("lon", 0)):
+            columns[f"{end}_{name}"] = pc.list_element(points.take(rows), axis)
     return pa.table(
         columns | {f"seconds_{name}": pc.struct_field(patterns["seconds"], name) for name in WHOLE_QUANTILES}
     )

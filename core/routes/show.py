@@ -13,7 +13,7 @@ def row(route: Mapping[str, Any]) -> dict[str, str]:
     seconds = route["seconds"]
     return {
         "route": _name(route),
-        "heading": _heading(route["line"]) if route["km"] else "",
+        "dir": _heading(route["line"]) if route["km"] else "",
         "km": f"{route['km']:.1f}" if route["km"] else "",
         "trips": f"{route['support']:,}",
         "devices": f"{route['devices']:,}",
@@ -27,7 +27,7 @@ def _name(route: Mapping[str, Any]) -> str:
     if not (line and _CELL_ID.fullmatch(places[0])):
         return " → ".join(places)
     ends = [(route.get("from"), line[0]), (route.get("to"), line[-1])][: len(places)]
-    return " → ".join(label or f"{lat:.4f},{lon:.4f}" for label, (lon, lat) in ends)
+    return " → ".join(label or f"{lat:.3f},{lon:.3f}" for label, (lon, lat) in ends)
 
 
 def _heading(line: list[list[float]]) -> str:
