@@ -201,16 +201,20 @@ export class RouteMap {
 
   #offer(position, place) {
     const { leaflet } = this.map;
+    const close = () => leaflet.closePopup().getContainer().focus({ preventScroll: true });
+    const onkeydown = (event) => event.key === "Escape" && close();
     const buttons = Object.entries(PLACE_OPTIONS).map(([option, verb]) => {
       const onclick = () => {
-        leaflet.closePopup().getContainer().focus({ preventScroll: true });
+        close();
         this.host.ask({ [option]: place });
       };
       return el("button.small", { type: "button", onclick }, `${verb} here`);
     });
     this.#tip.close();
     leaflet.invalidateSize({ pan: false }); // the picked route's panel may just have taken this part of the map
-    leaflet.openPopup(el("div.offer", {}, el("small", {}, "Only routes that"), buttons), position, { maxWidth: 340 });
+    leaflet.openPopup(el("div.offer", { onkeydown }, el("small", {}, "Only routes that"), buttons), position, {
+      maxWidth: 340,
+    });
     buttons[0].focus({ preventScroll: true });
   }
 }

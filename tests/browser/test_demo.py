@@ -133,6 +133,9 @@ def test_the_keyboard_reaches_the_list_and_the_map(demo, visit):
     expect(seen.detail).to_be_hidden()
     tab_to(seen.map)
     keyboard.press("Enter")
+    keyboard.press("Escape")
+    expect(seen.page.locator(".offer")).to_have_count(0)
+    keyboard.press("Enter")
     keyboard.press("Enter")
     assert re.fullmatch(r"52\.\d{4},5\.\d{4}", seen.address["starts_with"])
 
