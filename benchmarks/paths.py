@@ -1,9 +1,11 @@
 """Paths by occurrence in random DNA of one and of ten million letters, and a report's refresh on real clicks."""
 
+import math
+
 import numpy as np
 
 import trodden
-from benchmarks.measure import arguments, call_cost, print_table
+from benchmarks.measure import TRODDEN, arguments, call_cost, print_table, process_cost
 from benchmarks.sequences_refresh import Slide, measure
 from trodden.core.errors import TooManyPatterns
 
@@ -25,16 +27,24 @@ def cost(file, least):
             output.write_text("")
 
     output = file.with_suffix(".spmf")
-    return call_cost(run).cpu, output.read_bytes().count(b"\n") or "refused"
+    warm, paths = call_cost(run, runs=5).cpu, output.read_bytes().count(b"\n")
+    command = [*TRODDEN, "mine", "paths", file, "--min-support", least, "--output", output]
+    return paths or "refused", warm, process_cost(command, runs=2).cpu if paths else math.nan
 
 
 def growth(scratch):
     for letters, least in ((b"ACGT", "1%"), (b"ACGT", "0.01%"), (b"ACGT", 100), (b"A", "1%")):
         small, large = (cost(fasta(scratch / "letters.fa", letters, size), least) for size in SIZES)
-        yield letters.decode(), str(least), *small, *large, large[0] / small[0]
+        yield (
+            letters.decode(),
+            str(least),
+            large[0],
+            *(x for n in (1, 2) for x in (small[n], large[n], large[n] / small[n])),
+        )
 
 
 def refreshes(folder):
+    measure(Slide(folder / "sign.spmf", "paths", False, min_support=20), 0.01, 10)  # loads the kernels
     for name in ("kosarak", "fifa", "bible"):
         fresh, refresh, _, total, _ = measure(
             Slide(folder / f"{name}.spmf", "paths", False, min_support=20), 0.001, 100
@@ -45,7 +55,8 @@ def refreshes(folder):
 def main():
     given = arguments(__doc__).parse_args()
     given.scratch.mkdir(parents=True, exist_ok=True)
-    print_table(["letters", "min_support", "1M s", "paths", "10M s", "paths", "ratio"], growth(given.scratch))
+    costs = [f"{how} {what}" for how in ("warm", "process") for what in ("1M s", "10M s", "ratio")]
+    print_table(["letters", "min_support", "paths in 10M", *costs], growth(given.scratch))
     print_table(["set", "paths", "fresh ms", "refresh ms", "ratio"], refreshes(given.data / "sequences"))
 
 

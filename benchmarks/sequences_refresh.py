@@ -18,12 +18,12 @@ from trodden.core.window import Window
 # Counts at which a fresh search of the window takes over half a second.
 THRESHOLDS = {
     "bms2": 11,
-    "kosarak": 53,
-    "msnbc": 150,
+    "kosarak": 52,
+    "msnbc": 135,
     "fifa": 1750,
-    "sign": 33,
-    "leviathan": 29,
-    "bible": 155,
+    "sign": 31,
+    "leviathan": 28,
+    "bible": 140,
     "retail": 205,
 }
 WINDOW_SHARE = 0.8

@@ -87,3 +87,15 @@ def _atomic_load(typing_context: Any, flag: Any) -> Any:
 
 _load = intrinsic(_atomic_load)
 overload(stopped)(lambda flag: lambda flag: _load(flag) != 0)
+
+
+@inline
+def unsigned(index: int) -> int:
+    """Spares a hot loop the test for a negative index."""
+    return np.uint32(index)  # type: ignore[return-value]
+
+
+@inline
+def widened(value: int) -> int:
+    """Spares the compiler another version of a helper, for a constant or a narrower type."""
+    return np.int64(value)  # type: ignore[return-value]

@@ -10,11 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Floats, Ints
-from trodden.core.jit import kernel, lean, stopped
+from trodden.core.jit import kernel, lean, stopped, unsigned
 from trodden.core.ranges.intervals import Intervals, probability, ranked, row_keys
 from trodden.core.ranges.sweep import Found, Tally, is_empty, record, sweep
 from trodden.core.runs import changes
-from trodden.core.sessions.corpus import unsigned
 
 _FIRST_ROOM, _MOST_ROOM = 2**12, 2**20
 _COPIES = 8

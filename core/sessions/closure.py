@@ -5,7 +5,7 @@ item lies between the earliest match of what comes before it and the latest matc
 """
 
 from trodden.core.arrays import Codes
-from trodden.core.jit import helper, inline
+from trodden.core.jit import helper, inline, unsigned
 from trodden.core.sessions.containment import (
     Notes,
     element_end,
@@ -14,7 +14,7 @@ from trodden.core.sessions.containment import (
     mark_elements,
     match_elements,
 )
-from trodden.core.sessions.corpus import ITEM_SHIFT, WIDE, Corpus, unsigned
+from trodden.core.sessions.corpus import ITEM_SHIFT, WIDE, Corpus
 from trodden.core.sessions.scanners.board import PACKED, Projection
 from trodden.core.sessions.scanners.narrow import ROW
 from trodden.core.sessions.scanners.packed import PACKED_ROW, session_of

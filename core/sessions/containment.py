@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Ints
-from trodden.core.jit import inline
-from trodden.core.sessions.corpus import ITEM_SHIFT, OPENS, unsigned
+from trodden.core.jit import inline, unsigned
+from trodden.core.sessions.corpus import ITEM_SHIFT, OPENS
 from trodden.core.sessions.options import LONGEST
 
 

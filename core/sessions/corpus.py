@@ -121,15 +121,3 @@ def _measure(items: Codes, times: Ints, starts: Ints, limits: Ints, latest: Ints
 def opening_step(token: int) -> int:
     """A step is an item's code times two, plus 1 if it joins the pattern's last element and does not open another."""
     return token >> ITEM_SHIFT << 1
-
-
-@inline
-def unsigned(index: int) -> int:
-    """Spares a hot loop the test for a negative index."""
-    return np.uint32(index)  # type: ignore[return-value]
-
-
-@inline
-def widened(value: int) -> int:
-    """Spares the compiler another version of a helper, for a constant or a narrower type."""
-    return np.int64(value)  # type: ignore[return-value]

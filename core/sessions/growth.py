@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from trodden.core.jit import StopFlag, inline, kernel, lean, stopped
+from trodden.core.jit import StopFlag, inline, kernel, lean, stopped, unsigned, widened
 from trodden.core.sessions.children import adopt, apply_change
 from trodden.core.sessions.closure import SHORT_OF_ROOM, free_insertions
-from trodden.core.sessions.corpus import ADJACENT, WIDE, Corpus, unsigned, widened
+from trodden.core.sessions.corpus import ADJACENT, WIDE, Corpus
 from trodden.core.sessions.goal import FORGET, Desk, Goal, may_lack_children
 from trodden.core.sessions.options import LONGEST
 from trodden.core.sessions.scanners.board import (

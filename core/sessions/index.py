@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trodden.core.arrays import Codes, Ints
-from trodden.core.jit import StopFlag, inline, kernel, lean, stopped
+from trodden.core.jit import StopFlag, inline, kernel, lean, stopped, unsigned
 from trodden.core.sessions.containment import element_end, find_element, next_element
-from trodden.core.sessions.corpus import ADJACENT, ITEM_SHIFT, JOINABLE, TIMED, WIDE, Corpus, unsigned
+from trodden.core.sessions.corpus import ADJACENT, ITEM_SHIFT, JOINABLE, TIMED, WIDE, Corpus
 from trodden.core.sessions.goal import TASK, Records
 from trodden.core.sessions.grower import Grower
 from trodden.core.sessions.options import LONGEST

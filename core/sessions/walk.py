@@ -4,9 +4,9 @@ import numpy as np
 
 from trodden.core.arrays import Codes, Ints
 from trodden.core.errors import Stopped
-from trodden.core.jit import StopFlag, inline, kernel, lean, stopped
+from trodden.core.jit import StopFlag, inline, kernel, lean, stopped, unsigned
 from trodden.core.sessions.children import add_support, raise_bound
-from trodden.core.sessions.corpus import ITEM_SHIFT, LAST, OPENS, WIDE, Corpus, unsigned
+from trodden.core.sessions.corpus import ITEM_SHIFT, LAST, OPENS, WIDE, Corpus
 from trodden.core.sessions.goal import Desk, Goal
 from trodden.core.sessions.grower import Grower
 from trodden.core.sessions.options import LONGEST

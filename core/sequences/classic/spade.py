@@ -9,10 +9,9 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Ints
-from trodden.core.jit import StopFlag, kernel, lean, stopped
+from trodden.core.jit import StopFlag, kernel, lean, stopped, unsigned
 from trodden.core.runs import starts_of
 from trodden.core.sequences.classic.run import Run, end_to_end
-from trodden.core.sessions.corpus import unsigned
 from trodden.core.sessions.database import Database
 from trodden.core.sessions.patterns import Patterns
 from trodden.core.sessions.trie import Nodes, Shape, set_child

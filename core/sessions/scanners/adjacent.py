@@ -5,8 +5,8 @@ session's end. A row fetches them when it has none left, so that long lists seld
 """
 
 from trodden.core.arrays import Codes
-from trodden.core.jit import helper, inline
-from trodden.core.sessions.corpus import ITEM_SHIFT, OPENS, Corpus, unsigned
+from trodden.core.jit import helper, inline, unsigned
+from trodden.core.sessions.corpus import ITEM_SHIFT, OPENS, Corpus
 from trodden.core.sessions.scanners.board import DELIVERED, Board, Projection, weight
 from trodden.core.sessions.scanners.narrow import ROW
 

@@ -1,7 +1,7 @@
 """Elements of one item, and no time limits. A row is what remains of a session: start, end, session."""
 
-from trodden.core.jit import helper
-from trodden.core.sessions.corpus import LAST, Corpus, opening_step, unsigned
+from trodden.core.jit import helper, unsigned
+from trodden.core.sessions.corpus import LAST, Corpus, opening_step
 from trodden.core.sessions.scanners.board import DELIVERED, IN_CORPUS, KEPT, Board, Projection, weight
 
 ROW = 3

@@ -6,8 +6,8 @@ in it. A step is tried only if it was frequent one level up, and is given up onc
 """
 
 from trodden.core.arrays import Codes
-from trodden.core.jit import helper, inline
-from trodden.core.sessions.corpus import OPENS, WIDE, Corpus, opening_step, unsigned, widened
+from trodden.core.jit import helper, inline, unsigned, widened
+from trodden.core.sessions.corpus import OPENS, WIDE, Corpus, opening_step
 from trodden.core.sessions.scanners.board import IN_CORPUS, ROWS_MASK, SUPPORT_SHIFT, Board, Projection
 from trodden.core.sessions.scanners.narrow import ROW
 from trodden.core.sessions.scanners.wide import ends_pattern
@@ -24,8 +24,7 @@ _CANDIDATES = -1  # the end of a list of steps with their columns, which follows
 _HEAD = 4
 
 _LEAST_STEPS = 3
-_SPARSEST = 5
-_FEWEST_AT_ONCE = 16
+_SPARSEST = 10
 
 
 @helper
@@ -173,13 +172,10 @@ def count_packed(corpus: Corpus, board: Board, rows: Projection, least: int, top
 def _count(arena: Codes, rows: Projection, column: int, same_element: int, least: int) -> tuple[int, int]:
     """The rows that meet a column, or fewer than `least`; and the row at which that was clear."""
     later, row, support = same_element - 1, rows.first, (rows.end - rows.first) // PACKED_ROW
-    while row < rows.end and support >= least:
-        # So many rows must miss before there is reason to stop.
-        count = min(support - least + _FEWEST_AT_ONCE, (rows.end - row) // PACKED_ROW)
-        for _ in range(count):
-            matches = arena[unsigned(row + 1)]
-            support -= arena[unsigned(column + arena[unsigned(row)])] & (matches ^ -matches & later) == 0
-            row += PACKED_ROW
+    while row < rows.end and support >= least:  # without the second test, it compiles to slower vector gathers
+        matches = arena[unsigned(row + 1)]
+        support -= arena[unsigned(column + arena[unsigned(row)])] & (matches ^ -matches & later) == 0
+        row += PACKED_ROW
     return support, row
 
 

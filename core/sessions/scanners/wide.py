@@ -1,8 +1,8 @@
 """Elements of several items, and no time limits. Rows are as for narrow elements, but may start inside an element."""
 
 from trodden.core.arrays import Codes
-from trodden.core.jit import helper, inline
-from trodden.core.sessions.corpus import ITEM_SHIFT, JOINABLE, LAST, OPENS, Corpus, opening_step, unsigned
+from trodden.core.jit import helper, inline, unsigned
+from trodden.core.sessions.corpus import ITEM_SHIFT, JOINABLE, LAST, OPENS, Corpus, opening_step
 from trodden.core.sessions.scanners.board import DELIVERED, IN_CORPUS, KEPT, Board, Projection, weight
 from trodden.core.sessions.scanners.narrow import ROW
 
