@@ -6,9 +6,11 @@ import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+from trodden.connectors.expressions import simplified
 from trodden.connectors.files import check_settings
 from trodden.connectors.mqtt.options import Broker, MqttOptions, read_secret
 from trodden.connectors.topics import TopicPattern
@@ -83,6 +85,17 @@ class Config:
     broker: Broker | None
     streams: Mapping[str, StreamConfig]
     cluster: ClusterOptions
+
+    def fixed(self) -> dict[str, object]:
+        """By key, all that only a restart can change."""
+        sections: dict[str, Options | None] = {"service": self.service, "mqtt": self.mqtt, "cluster": self.cluster}
+        values: dict[str, object] = {"a token": self.tokens}
+        for name, stream in self.streams.items():
+            sections[key := f"streams.{name}"] = stream.settings
+            values |= {f"{key}.kind": stream.entry, f"{key}.topics": stream.topics, f"{key}.files": stream.files}
+        for key, options in sections.items():
+            values |= {f"{key}.{name}": getattr(options, name) for name in options.declared()} if options else {}
+        return values
 
 
 def load_config(path: Path) -> Config:
@@ -226,7 +239,7 @@ class _Reader:
             if sources.topics and not self._has_mqtt:
                 raise UsageError("needs an [mqtt] section with the broker's url")
             for topic in sources.topics:
-                TopicPattern(topic)
+                _refuse_misspelt_fields(TopicPattern(topic).names, entry, settings)
         files = tuple(_absolute_glob(self._folder, pattern) for pattern in sources.files)
         configs: dict[str, ReportConfig] = {}
         stream = StreamConfig(entry, sources.topics, files, settings, {"top": SERVED_TOP, **defaults}, configs)
@@ -257,6 +270,16 @@ class _Reader:
         if set(target) & set("+#\0"):
             raise UsageError(f"send_to cannot publish to a topic with + or #, as {target!r} has")
         return Destination(medium, target)
+
+
+def _refuse_misspelt_fields(names: list[str], entry: KindEntry, settings: Settings) -> None:
+    """A level may have any name, but one that is nearly a field's, and that nothing refers to, is a slip."""
+    fields = entry.load().fields(settings, {})
+    known = {word for field in fields for word in (field.name, *field.synonyms, *field.fallbacks)}
+    for name in names:
+        is_known = simplified(name) in known or name in str((settings.fields, settings.skip_if))
+        if not is_known and (nearest := get_close_matches(name, [field.name for field in fields], 1, 0.82)):
+            raise UsageError(f"{{{name}}} is no field; did you mean {{{nearest[0]}}}? Write + for a level to pass over")
 
 
 def _absolute_glob(folder: Path, pattern: str) -> str:

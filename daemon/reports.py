@@ -51,7 +51,7 @@ class Emission:
 
 class Report:
     def __init__(self, name: str, config: ReportConfig, stream: Stream, link: Link | None, metrics: Metrics) -> None:
-        self.name, self.config = name, config
+        self.name, self.kind, self.config = name, stream.kind.name, config
         self.standing = Standing(stream, config.query, metrics)
         self.health = Health()
         self.latest: Emission | None = None

@@ -3,13 +3,12 @@
 import asyncio
 from collections.abc import Coroutine, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from trodden.connectors.mqtt.embedded import embedded_broker
 from trodden.connectors.mqtt.options import EMBEDDED
 from trodden.connectors.store.database import FILE_NAME, locked, open_for_writing, refusing_damage
-from trodden.core.crew import Crew
 from trodden.core.errors import UsageError
 from trodden.core.times import SECOND
 from trodden.daemon.config import Config
@@ -35,6 +34,7 @@ class Service:
         self.health.waiting("window", "reading the store")
         self.health.waiting("kernels", "loading the search code, or compiling it the first time")
         self.loaded = asyncio.Event()
+        self.warm = {stream.entry.name: asyncio.Event() for stream in config.streams.values()}
         resources.enter_context(locked(config.state))
         database = resources.enter_context(closing(open_for_writing(config.state)))
         self._offload = self._offload_to_cluster()
@@ -103,15 +103,12 @@ class Service:
             self.ingest.ledger.load()
 
     async def _warm_up(self) -> None:
-        def warm_all(crew: Crew) -> None:
-            for name in {stream.entry.name for stream in self.config.streams.values()}:
-                try:
-                    warm_up(name, crew)
-                except Exception:  # its queries will fail and say so; ingest and the other kinds need not
-                    crew.check()
-                    log.exception("the search code for %s does not work", name)
-
-        await with_crew(warm_all)
+        for name, warm in self.warm.items():
+            try:
+                await with_crew(partial(warm_up, name))
+            except Exception:  # its queries will fail and say so; ingest and the other kinds need not
+                log.exception("the search code for %s does not work", name)
+            warm.set()
         self.health.fine("kernels")
 
     def _set_queries(self) -> None:
@@ -139,19 +136,17 @@ class Service:
             self._report_tasks.pop(report).cancel()
         for report in wanted:
             if report not in self._report_tasks:
-                self._report_tasks[report] = self._start(report.run())
+                self._report_tasks[report] = self._start(self._run_report(report))
+
+    async def _run_report(self, report: Report) -> None:
+        await self.warm[report.kind].wait()  # one compile at a time, in the order of the config
+        await report.run()
 
     def reload(self, config: Config) -> None:
         """Take the reports and query defaults of a new config, which must differ in nothing else."""
-
-        def fixed(config: Config) -> dict[str, object]:
-            streams = {f"streams.{k}": replace(v, defaults={}, reports={}) for k, v in config.streams.items()}
-            sections = {"service": (config.service, config.tokens), "mqtt": config.mqtt, "cluster": config.cluster}
-            return {**sections, **streams}
-
-        old, new = fixed(self.config), fixed(config)
-        if changed := sorted(key for key in old | new if old.get(key) != new.get(key)):
-            raise UsageError(f"only reports and query defaults can change without a restart, unlike {changed[0]}")
+        old, new = self.config.fixed(), config.fixed()
+        if changed := [key for key in old | new if old.get(key) != new.get(key)]:
+            raise UsageError(f"{changed[0]} cannot change without a restart; only reports and query defaults can")
         self.config = config
         for name, stream in self.streams.items():
             stream.config = config.streams[name]

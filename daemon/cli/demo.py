@@ -13,7 +13,7 @@ _PORT = click.IntRange(0, 65535)
 @click.option("--mqtt-port", type=_PORT, default=1883, show_default=True, help="Another is taken if it is busy.")
 def command(http_port: int, mqtt_port: int) -> None:
     """Start a broker, a simulated town and the daemon, all on this machine only."""
-    say("starting a broker, the daemon, and a town with a day of history")
+    say("starting a broker, the daemon, and a town with two days of history")
 
     from trodden.daemon.compiling import on_first_compile
     from trodden.daemon.demo.show import run_demo

@@ -8,7 +8,7 @@ Spot = tuple[float, float]
 Sent = tuple[float, str, dict[str, object]]
 """A message: when it is sent, in Unix seconds, its topic and its payload."""
 
-_CENTRE = (52.0907, 5.1214)
+_CENTRE = (52.0915, 5.122)
 _METRES_PER_DEGREE = 111_195
 
 LANDMARKS: dict[str, Spot] = {

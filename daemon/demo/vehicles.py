@@ -16,7 +16,7 @@ _LINES = {
     ("Harbour", "Hospital"): 1,
     ("Depot", "Stadium"): 1,
 }
-_FIX_SECONDS = 20
+_FIX_SECONDS = 10
 _NOISE_METRES = 8
 
 
@@ -32,15 +32,15 @@ def _van(name: str, way: list[Spot], time: float, rng: Random) -> Iterator[Sent]
         for time, (east, north) in _drive(way, time, rng):  # noqa: B020
             luck = rng.random()
             fix: dict[str, object] = {"time": round(time), "accuracy": rng.randint(4, 20)}
-            if luck < 0.004:
+            if luck < 0.002:
                 silent_until = time + 80  # a tunnel
-            elif luck < 0.008:
+            elif luck < 0.005:
                 east += 9000  # a reflection
-            elif luck < 0.011:
+            elif luck < 0.006:
                 fix["accuracy"] = 1500
             fix |= position(rng.gauss(east, _NOISE_METRES), rng.gauss(north, _NOISE_METRES))
             if time >= silent_until:
-                yield time, f"gps/{name}", fix | ({"lat": 0, "lon": 0} if luck > 0.998 else {})
+                yield time, f"gps/{name}", fix | ({"lat": 0, "lon": 0} if luck > 0.999 else {})
         way = way[::-1]
         time += 1900 + rng.expovariate(1 / 5400) * (1 - 0.9 * rush(time))
 

@@ -29,6 +29,7 @@ REPORT = "[streams.fleet.reports.now]\n"
         (FLEET + 'preset = "owntrack"', "did you mean owntracks?"),
         (FLEET + '[streams.fleet.fields]\nlatt = "a"', "did you mean lat?"),
         (MQTT + FLEET + 'topics = ["a/#/b"]', "# only as the last"),
+        (MQTT + FLEET + 'topics = ["{region}/{devcie}"]', "{devcie} is no field; did you mean {device}?"),
         (FLEET + REPORT + "resolution = 8", "streams.fleet.reports.now.resolution: resolution is a setting"),
         (FLEET + "min_devices = 3\n" + REPORT + "min_devices = 2", "cannot go below"),
         (FLEET + REPORT + 'send_to = "a.json"', "send_to takes mqtt:TOPIC"),

@@ -164,7 +164,7 @@ def test_sighup_reloads_reports_and_defaults_and_refuses_anything_else(daemons):
 
     reload(FLEET + "min_support = 4\n[streams.fleet.reports.all]\nmin_support = 1", "reloaded")
     reload(FLEET + "min_suport = 2", "did you mean min_support")
-    reload(FLEET + "resolution = 8", "without a restart")
+    reload(FLEET + "resolution = 8", "streams.fleet.resolution cannot change without a restart")
     assert (daemon.patterns()["total"], daemon.get("/v1/streams/fleet/reports/all")["total"]) == (0, 1)
     assert all(json.loads(line).keys() == {"time", "level", "message"} for line in daemon.log.splitlines())
 
