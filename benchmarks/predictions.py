@@ -103,15 +103,20 @@ def accuracy_rows(data, scratch):
 
 
 def milliseconds(daemon, questions):
-    """The median, 95th and 99th percentile of the round trips, which come at random moments."""
+    """Round trips at random moments, each beside one to /healthz, which shows what HTTP and the machine's load cost."""
     rng, spent, answered = random.Random(0), [], 0
-    for question in islice(questions, ASKS):
-        time.sleep(rng.uniform(0, 0.06))
+
+    def timed(path, parameters=None):
+        time.sleep(rng.uniform(0, 0.03))
         started = time.perf_counter()
-        response = daemon.http.get("/v1/streams/main/next", params=question)
+        response = daemon.http.get(path, params=parameters)
         spent.append(1000 * (time.perf_counter() - started))
-        answered += bool(response.json()["next"])
-    return f"{answered / ASKS:.0%}", *np.percentile(spent, [50, 95, 99]).tolist()
+        return response.json()
+
+    for question in islice(questions, ASKS):
+        answered += bool(timed("/v1/streams/main/next", question)["next"])
+        timed("/healthz")
+    return f"{answered / ASKS:.0%}", *(float(np.percentile(spent[at::2], share)) for at in (0, 1) for share in (50, 95))
 
 
 def latency_rows(title, scratch, kind, path, resting, arriving, moving):
@@ -123,7 +128,7 @@ def latency_rows(title, scratch, kind, path, resting, arriving, moving):
         time.sleep(2)
         title, started = f"{daemon.status('main')['events'] / 1e6:.1f} million {title}", time.perf_counter()
         daemon.get("/v1/streams/main/next", **next(resting))
-        yield f"{title}, first question", "", 1000 * (time.perf_counter() - started), "", ""
+        yield f"{title}, first question", "", 1000 * (time.perf_counter() - started), "", "", ""
         yield f"{title}, at rest", *milliseconds(daemon, resting)
         done = threading.Event()
 
@@ -143,7 +148,7 @@ def latency_rows(title, scratch, kind, path, resting, arriving, moving):
             sender.join()
 
 
-def speed_rows(data, scratch):
+def route_speed_rows(data, scratch):
     rng, path = random.Random(0), geolife_csv(data, scratch, 1)
     trips = named_trails("routes", snapshot_of("routes", [points(path)]))
     runs = [names[max(0, at - LONGEST_RUN) : at] for names, _ in trips for at in range(1, len(names))]
@@ -156,7 +161,10 @@ def speed_rows(data, scratch):
         (b'{"device":"%b",%b' % (device, fix[1:]) for device, fix in fixes(10**9)),
         ({"device": f"van-{rng.randrange(1000)}"} for _ in count()),
     )
-    events, path = clicks(data / "sequences/msnbc.spmf", 24), scratch / "msnbc-24.csv"
+
+
+def click_speed_rows(data, scratch):
+    rng, events, path = random.Random(0), clicks(data / "sequences/msnbc.spmf", 24), scratch / "msnbc-24.csv"
     pyarrow.csv.write_csv(events, path)
     items, sessions, end = events["item"][:400_000].to_pylist(), int(events["session"][-1].as_py()), 1_700_000_000
     line = b'{"session":"new-%d","time":%d,"item":"%b"}'
@@ -172,15 +180,19 @@ def speed_rows(data, scratch):
 
 
 def main():
+    accuracy_headings = ["data", "steps tried", "Markov 1", "Markov 2", "trodden", "steps with p10-p90", "times inside"]
+    speed_headings = ["window", "answered", "median ms", "p95 ms", "/healthz median", "/healthz p95"]
+    tables = {
+        "accuracy": (accuracy_headings, accuracy_rows),
+        "routes": (speed_headings, route_speed_rows),
+        "clicks": (speed_headings, click_speed_rows),
+    }
     parser = arguments(__doc__)
-    parser.add_argument("--only", choices=["accuracy", "speed"])
+    parser.add_argument("--only", nargs="+", choices=tables, default=list(tables))
     given = parser.parse_args()
     given.scratch.mkdir(exist_ok=True)
-    if given.only != "speed":
-        headings = ["data", "steps tried", "Markov 1", "Markov 2", "trodden", "steps with p10-p90", "times inside"]
-        print_table(headings, accuracy_rows(given.data, given.scratch))
-    if given.only != "accuracy":
-        print_table(["window", "answered", "median ms", "p95 ms", "p99 ms"], speed_rows(given.data, given.scratch))
+    for headings, rows in map(tables.get, given.only):
+        print_table(headings, rows(given.data, given.scratch))
 
 
 if __name__ == "__main__":

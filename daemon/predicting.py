@@ -2,20 +2,21 @@
 
 import asyncio
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
+from trodden.core.crew import Crew
 from trodden.core.prediction.history import History
 from trodden.core.prediction.options import NextQuery
 from trodden.core.prediction.predict import predict
 from trodden.core.query import Query
-from trodden.daemon.searching import with_crew
 from trodden.daemon.stream import Stream
 
 _KEEP_UP_SECONDS = 3600
-_SHORTEST_REST_SECONDS = 0.05
-_REST_FACTOR = 4
+_SHORTEST_REST_SECONDS = 0.01
+_REST_FACTOR = 3
+_THREADS = ThreadPoolExecutor(8, "predict")  # kept, since starting one takes as long as a prediction
 
 
 class Predictor:
@@ -28,7 +29,8 @@ class Predictor:
 
     async def answer(self, question: NextQuery, query: Query) -> dict[str, Any]:
         snapshot = await self._stream.snapshot()
-        answer = await with_crew(partial(predict, self._stream.kind.name, snapshot, question, query))
+        job = _THREADS.submit(predict, self._stream.kind.name, snapshot, question, query, Crew())
+        answer = await asyncio.wrap_future(job)
         self._asked = time.monotonic()
         if not self._keeping_up or self._keeping_up.done():
             self._keeping_up = asyncio.create_task(self._keep_up())
@@ -40,5 +42,7 @@ class Predictor:
             while (started := time.monotonic()) < self._asked + _KEEP_UP_SECONDS:
                 if indexed != stream.accepted:
                     indexed = stream.accepted
-                    await with_crew(partial(History, stream.kind.name, await stream.snapshot()))
+                    await asyncio.wrap_future(
+                        _THREADS.submit(History, stream.kind.name, await stream.snapshot(), Crew(1))
+                    )
                 await asyncio.sleep(max(_SHORTEST_REST_SECONDS, _REST_FACTOR * (time.monotonic() - started)))

@@ -1,18 +1,22 @@
 """What reports say has emerged and faded."""
 
+import asyncio
 import json
 import random
+import signal
 
+import aiomqtt
 import msgspec
 import pytest
 
 from tests.core.colocations.scenes import scattered
 from tests.core.ranges.readings import events_of, random_readings
 from tests.core.routes.travellers import drive, wanderers
-from tests.daemon.fleet import FLEET, MAY_2024, convoy
+from tests.daemon.fleet import FLEET, MAY_2024, convoy, fleet_on
 from tests.naive.sessions import random_clicks
-from tests.processes import trodden
+from tests.processes import PATIENCE, free_port, trodden
 from tests.support import options_of, table_of
+from trodden.connectors.mqtt.embedded import embedded_broker
 from trodden.core.comparison.recounter import recounter_of
 from trodden.core.crew import Crew
 from trodden.core.errors import UsageError
@@ -200,3 +204,22 @@ def test_a_destination_that_was_down_gets_every_change_once(daemons):
     assert len(daemon.get("/v1/streams/fleet/reports/news")["patterns"]) == 1
     assert trodden("forget", "fleet", "van-a", cwd=daemon.folder).returncode == 0
     assert counts(lines("out/news.jsonl", 3))[2][0], "after an erasure, the report starts over"
+
+
+def test_a_whole_emission_to_a_broker_that_was_away_has_the_changes_that_it_missed(daemons):
+    report = '[streams.fleet.reports.now]\nevery = 0.05\nsend_to = ["mqtt:report"]'
+    port = free_port()
+    daemon = daemons(fleet_on(f"mqtt://127.0.0.1:{port}") + report).start(ready=False)
+    daemon.post(convoy())
+    daemon.until(lambda: (told := daemon.get("/v1/streams/fleet/reports/now"))["patterns"] and not told["emerged"])
+
+    async def first_two():
+        async with aiomqtt.Client("127.0.0.1", port) as client:
+            await client.subscribe("report", qos=1)
+            daemon.process.send_signal(signal.SIGCONT)
+            return [json.loads((await anext(client.messages)).payload) for _ in range(2)]
+
+    daemon.process.send_signal(signal.SIGSTOP)
+    with embedded_broker(port):
+        told = asyncio.run(asyncio.wait_for(first_two(), PATIENCE))
+    assert [(one["first"], len(one["emerged"]), len(one["patterns"])) for one in told] == [(True, 1, 1), (False, 0, 1)]

@@ -30,6 +30,8 @@ def test_predictions_over_http_and_on_the_command_line(daemons):
         [],
         ["after", "home,", "in", "2", "sessions"],
     ]
+    row = trodden("next", "fleet", "--device", "van-z", "--url", daemon.url).stdout.splitlines()[2].split()
+    assert row[:4] == [step["place"], "{1:.4f},{0:.4f}".format(*step["centre"]), "100.0%", "3"]
 
     for path, message in {
         "fleet/next?device=van-z&min_devices=1": "min_devices cannot go below this stream's 2",
