@@ -1,7 +1,6 @@
 """What the benchmarks of the running daemon share. They need Linux, and Mosquitto on PATH."""
 
 import math
-import os
 import signal
 import socket
 import struct
@@ -36,8 +35,7 @@ def mosquitto(scratch):
 
 
 def cpu_seconds(process):
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+    return time.clock_gettime((~process.pid << 3) | 2)  # the id of its CPU clock, as clock_getcpuclockid gives it
 
 
 def megabytes(process, measure="VmRSS"):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -25,6 +25,8 @@ class Snapshot(Generic[S]):
     vocabularies: Mapping[str, Names]
     crowded: bool
     """Whether `max_events` has pushed out events that the window would hold."""
+    lineage: object = field(default=None, kw_only=True)
+    """The same for all snapshots of one window, and only those can be compared."""
 
     @property
     def events(self) -> int:

@@ -34,7 +34,8 @@ class Watch(Generic[S, Q]):
         elif query.compare:  # both periods move with time, so counters would not help
             result = self.kind.ask(snapshot, query, crew)
         else:
-            result = self.update(snapshot, query, crew, latest[:2] if latest else None)
+            before = latest[:2] if latest and latest[0].lineage is snapshot.lineage else None
+            result = self.update(snapshot, query, crew, before)
         self._latest = snapshot, query, result
         return result
 

@@ -36,6 +36,7 @@ class Window(Generic[S]):
         self._vocabularies: defaultdict[str, Vocabulary] = defaultdict(Vocabulary)
         self._shards: list[Shard] = []
         self._serial = 0
+        self._lineage = object()
         self._pending: list[Columns] = []
         self._room = CHUNK_EVENTS
         self._snapshot: Snapshot[S] | None = None
@@ -56,7 +57,9 @@ class Window(Generic[S]):
         if self._snapshot is None:
             self._absorb()
             crowded = self._crowded_edge > self._horizon.edge
-            self._snapshot = Snapshot(self._settings, tuple(self._shards), self._names(), crowded)
+            self._snapshot = Snapshot(
+                self._settings, tuple(self._shards), self._names(), crowded, lineage=self._lineage
+            )
         return self._snapshot
 
     def _names(self) -> dict[str, Names]:

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support import assert_stream_equals_batch, options_of, search
+from tests.support import assert_stream_equals_batch, options_of, search, table_of
 from trodden.core.crew import Crew
 from trodden.core.errors import Stopped
 from trodden.core.kinds import KINDS
@@ -42,6 +42,17 @@ def test_threads_and_disorder_change_nothing(name):
         == search(name, events, **options).patterns.to_pylist()
     )
     assert_stream_equals_batch(name, events, seed=1, **options)
+
+
+def test_a_watch_that_meets_another_window_starts_afresh(name):
+    events, options = sample(name)
+    kind, settings, query = options_of(name, options)
+    watch = kind.watch(query)
+    for some in events[1:], events[::-1]:
+        window = Window(kind, settings)
+        window.add(table_of(some))
+        result = watch.refresh(window.snapshot(), Crew())
+    assert result.patterns.to_pylist() == search(name, events, **options).patterns.to_pylist()
 
 
 def test_a_stopped_search_gives_no_answer(name):
