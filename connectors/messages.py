@@ -1,7 +1,7 @@
 """MQTT messages and HTTP bodies as events."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from trodden.connectors.decoded import Decoded, Message, Tally, merged
-from trodden.connectors.decoder import Batch, Decoder
-from trodden.connectors.expressions import TOPIC
+from trodden.connectors.decoder import Batch, Decoder, Part
+from trodden.connectors.expressions import TOPIC, Cells
 from trodden.connectors.files import check_settings
 from trodden.connectors.formats.delimited import Csv
 from trodden.connectors.formats.jsonfiles import query_record
@@ -28,6 +28,7 @@ from trodden.connectors.presets import apply_preset
 from trodden.connectors.records import JSON, BadJson, Shapes, are_plain, parse_json, records_in, shown
 from trodden.connectors.streams import Source
 from trodden.connectors.topics import TopicPattern
+from trodden.connectors.uniform import uniform_rows
 from trodden.core.arrays import Ints
 from trodden.core.errors import UsageError
 from trodden.core.events import Origin
@@ -41,6 +42,8 @@ _CACHED_TOPIC_LETTERS = 256
 _BLANK = b"\xef\xbb\xbf \t\r\n"
 _MESSAGES = Origin("messages", is_file=False)
 _HTTP = "POST"
+_Parts = tuple[list[Part], Ints, Callable[[int], Record]]
+"""Rows by plan, the number of each row's message, and a way to see a row."""
 
 
 class MessageDecoder:
@@ -73,18 +76,31 @@ class MessageDecoder:
     def decode(self, messages: Sequence[Message], now: int) -> Decoded:
         """Never raises for a payload. `now` is the time of receipt, in microseconds."""
         tally = Tally()
-        records, numbers = self._records(messages, tally)
+        parts, numbers, record_at = self._uniform_parts(messages) or self._parts(messages, tally)
 
         def locate(row: int) -> tuple[str, str | bytes]:
             message = messages[numbers[row]]
             is_alone = np.searchsorted(numbers, numbers[row], "right") - np.searchsorted(numbers, numbers[row]) == 1
-            return message.topic, message.payload if is_alone else shown(records[row])
+            return message.topic, message.payload if is_alone else shown(record_at(row))
 
         retained = [message.retained for message in messages]
         flags = np.array(retained)[numbers] if any(retained) else None
-        return Decoder(self._planner, learns=False).decode(
-            Batch(self._shapes.parts(records), locate, tally, numbers, flags), now
-        )
+        return Decoder(self._planner, learns=False).decode(Batch(parts, locate, tally, numbers, flags), now)
+
+    def _uniform_parts(self, messages: Sequence[Message]) -> _Parts | None:
+        is_special = self._settings.records or self._settings.input_format == "query" or self._planner.has_open_fields
+        if is_special or not messages or not messages[0].payload.startswith(b"["):
+            return None
+        rows = uniform_rows([message.payload for message in messages], [self._from_topic(m.topic) for m in messages])
+        if not rows:
+            return None
+        numbers = np.repeat(np.arange(len(messages)), rows.counts)
+        part = Part(self._shapes.plan_for(rows.record(0, 0)), Cells(numbers.size, rows.column), np.arange(numbers.size))
+        return [part], numbers, lambda row: rows.record(row, int(numbers[row]))
+
+    def _parts(self, messages: Sequence[Message], tally: Tally) -> _Parts:
+        records, numbers = self._records(messages, tally)
+        return self._shapes.parts(records), numbers, records.__getitem__
 
     def _records(self, messages: Sequence[Message], tally: Tally) -> tuple[list[Record], Ints]:
         """The records, each with the fields of its topic, and the number of its message."""
@@ -183,9 +199,13 @@ def _json_values(message: Message, tally: Tally) -> object:
     if payload.count(b"\n") > MAX_MESSAGE_RECORDS:
         tally.reject("too_large", topic, f"the message has over {MAX_MESSAGE_RECORDS:,} lines", payload)
         return []
+    lines = list(filter(bytes.strip, payload.split(b"\n")))
+    with suppress(ValueError, RecursionError):
+        if set(map(type, objects := list(map(JSON.decode, lines)))) == {dict}:
+            return objects
     values: list[object] = []
     bad: list[tuple[str, bytes]] = []
-    for line in filter(bytes.strip, payload.split(b"\n")):
+    for line in lines:
         try:
             value = parse_json(line)
         except BadJson as error:

@@ -109,7 +109,7 @@ class Shapes:
         if not records:
             return []
         if self._are_alike(records):
-            return [_part(self._plan(self._shape(records[0]), records[0]), records, np.arange(len(records)))]
+            return [_part(self.plan_for(records[0]), records, np.arange(len(records)))]
         by_shape = defaultdict(list)
         for row, shape in enumerate(map(self._shape if self._by_values else tuple, records)):
             by_shape[shape].append(row)
@@ -117,6 +117,9 @@ class Shapes:
         for shape, rows in by_shape.items():
             by_plan[self._plan(shape, records[rows[0]])] += rows
         return [_part(plan, [records[row] for row in sorted(rows)], np.sort(rows)) for plan, rows in by_plan.items()]
+
+    def plan_for(self, record: Record) -> Plan:
+        return self._plan(self._shape(record), record)
 
     def forget(self) -> None:
         self._plans.clear()
