@@ -29,7 +29,10 @@ def _rise_within(owners: Ints, times: Ints) -> bool:
 
 
 def distinct_in_order(events: Columns, owners: Ints, names: Mapping[str, Names]) -> tuple[Columns, Ints]:
-    """Sort events and their owners, and drop repeats. The arrays given may be changed."""
+    """Sort events and their owners, and drop repeats. The arrays given may be changed.
+
+    A negative `seq` is only an event's place in its message: it makes no other event, and the least one stays.
+    """
     if (order := order_by(owners, events["time"])) is not None:
         events, owners = take_rows(events, order), owners[order]
     opens = changes(owners) | changes(events["time"])
@@ -37,13 +40,15 @@ def distinct_in_order(events: Columns, owners: Ints, names: Mapping[str, Names])
         return events, owners
     tied = np.flatnonzero(~(opens & np.append(opens[1:], True)))
     keys = [np.cumsum(opens[tied])]
-    for name in sorted(events.keys() - {"time"}):
+    for name in sorted(events.keys() - {"time", "seq"}):
         values = events[name][tied]
         if values.dtype.kind == "f":
             keys.append(np.where(np.isnan(values), -np.inf, values))
         elif (changes(values) & ~opens[tied]).any():
             keys.append(np.append(names[name].ranks, -1)[values] if name in names else values)
-    by_value = np.lexsort(keys[::-1])
+    seqs = [events["seq"][tied]] if "seq" in events else []
+    by_value = np.lexsort([*seqs, *keys[::-1]])
+    keys += [np.maximum(seq, -1) for seq in seqs]
     keep = np.ones(owners.size, np.bool_)
     keep[tied] = is_new = np.logical_or.reduce([changes(key[by_value]) for key in keys])
     places = tied[is_new] - np.cumsum(~is_new)[is_new]

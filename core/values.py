@@ -114,9 +114,13 @@ class Threshold:
 
     amount: Fraction
     is_share: bool
+    at_least: int = 0
 
     def of(self, units: int) -> Fraction:
-        return self.amount * units if self.is_share else self.amount
+        return max(self.amount * units, Fraction(self.at_least)) if self.is_share else self.amount
+
+    def __str__(self) -> str:
+        return f"{self.shown()}, and at least {self.at_least}" if self.at_least else str(self.shown())
 
     def shown(self) -> int | float | str:
         return f"{plain(self.amount * 100)}%" if self.is_share else plain(self.amount)
@@ -126,6 +130,8 @@ def threshold(*, fractional_counts: bool = False) -> Value[Threshold]:
     expected = "a count such as 5, or a share such as 2% or 0.02"
 
     def parse(given: object) -> Threshold:
+        if isinstance(given, Threshold):
+            return given
         text = str(given).strip()
         amount = decimal(text.removesuffix("%"), expected) / (100 if text.endswith("%") else 1)
         is_share = text.endswith("%") or amount < 1

@@ -9,10 +9,10 @@ from trodden.core.arrays import Mask
 from trodden.core.crew import Crew
 from trodden.core.events import Completer, Origin
 from trodden.core.paths.options import PathQuery
-from trodden.core.runs import Runs
+from trodden.core.runs import Runs, take_rows
 from trodden.core.sessions.corpus import Matching
 from trodden.core.sessions.database import Database
-from trodden.core.sessions.kind import SessionKind, keeping_rows
+from trodden.core.sessions.kind import SessionKind
 from trodden.core.sessions.options import SessionSettings
 from trodden.core.sessions.question import Question
 from trodden.core.sessions.ranking import Selection
@@ -33,12 +33,10 @@ class Paths(SessionKind[PathQuery]):
         opens = events.opens(events.times)
         if opens.all():
             return stretches
-        is_copy = ~events.opens(events.times, stretches.columns.get("item_as_given", events.items)) & (seq < 0)
-        rows = np.flatnonzero(~is_copy)
-        opens = opens[rows]
+        rows = np.arange(stretches.rows)
         tied = np.flatnonzero(~(opens & np.append(opens[1:], True)))
-        rows[tied] = rows[tied[np.lexsort((seq[rows[tied]], np.cumsum(opens[tied])))]]
-        return keeping_rows(stretches, rows)
+        rows[tied] = tied[np.lexsort((seq[tied], np.cumsum(opens[tied])))]
+        return Runs(take_rows(stretches.columns, rows), stretches.starts, stretches.origins)
 
     def repeats(self, database: Database) -> Mask:
         return ~database.opens(database.items)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 
 from trodden.core.errors import UsageError
 from trodden.core.options import Value, option
@@ -46,8 +47,9 @@ class SessionSettings(Settings):
 
 @dataclass(frozen=True, kw_only=True)
 class PatternQuery(SupportQuery):
+    # In a few sessions, 1% alone would make every subsequence of each one a pattern.
     min_support: Threshold = option(
-        THRESHOLD, "1%", "The least support: a count, or a share such as 2%. The default means at least 2."
+        THRESHOLD, Threshold(Fraction(1, 100), True, at_least=2), "The least support: a count, or a share such as 2%."
     )
     select: str = option(
         choice("all", "closed", "maximal"),
@@ -64,8 +66,3 @@ class PatternQuery(SupportQuery):
         super().__post_init__()
         if self.max_length and self.max_length < self.min_length:
             raise UsageError(f"max_length ({self.max_length}) is below min_length ({self.min_length})")
-
-    def support_range(self, units: int) -> tuple[int, int]:
-        least, most = super().support_range(units)
-        # In a few sessions, 1% would make every subsequence of each one a pattern.
-        return max(least, 2 if self.min_support == PatternQuery.min_support else 1), most

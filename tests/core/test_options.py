@@ -30,6 +30,12 @@ def test_a_threshold_is_a_count_or_an_exact_share(given, units, least):
     assert SupportQuery.parse({"min_support": given}).support_range(units)[0] == least
 
 
+def test_only_the_default_for_sessions_is_at_least_2():
+    parse = KINDS["sequences"].query.parse
+    assert [parse(given).support_range(50)[0] for given in ({}, {"min_support": "1%"})] == [2, 1]
+    assert parse({}).support_range(1000)[0] == 10
+
+
 def test_both_ends_of_the_frequency_range_are_included():
     assert SupportQuery.parse({"min_support": "29%", "max_support": 0.57}).support_range(100) == (29, 57)
 
