@@ -73,7 +73,8 @@ class Planner:
         except UsageError as error:
             return Plan(skips=skips, problem=error.with_traceback(None), used=tuple(parser.used))
         unmet = [need for need in needs if not any(self._has(group, found) for group in need)]
-        problem = NotData(self._explain(unmet, fields, found, columns)) if unmet else None
+        hint = f"{absent[0]!r:.80}, which `fields` names, is absent, so " if absent and not self.implied else ""
+        problem = NotData(hint + self._explain(unmet, fields, found, columns)) if unmet else None
         pairs = tuple((fields[name], found[name]) for name in fields if name in found)
         unused = tuple(name for name in columns if name not in parser.used)
         return Plan(pairs, needs, skips, problem, tuple(parser.used), tuple(absent), unused)
@@ -135,7 +136,9 @@ class Planner:
             return
         if timed in self.kind.needs(self.settings, found, Origin(self.origin.name, is_file=False)):
             choices = " or ".join(self._flag("time", name) for name in likely[:3])
-            raise UsageError(f"say which column is the time with {choices}, or keep the rows' order with time={UNUSED}")
+            raise UsageError(
+                f"say which column is the time with {choices}, or for the rows' order, {self._flag('time', UNUSED)}"
+            )
 
     def _lacks_device(self, needs: tuple[Need, ...], found: Collection[str]) -> bool:
         unnamed = "device" not in found and "device" not in dict(self.settings.fields)
@@ -186,7 +189,7 @@ class Planner:
     def _flag(self, name: str, column: str) -> str:
         if not self.origin.is_file:
             return f'fields.{name} = "{column}"'
-        return f"--field {name}={column}" if re.fullmatch(r"[\w.@]+", column) else f"--field '{name}={column}'"
+        return f"--field {name}={column}" if re.fullmatch(r"[\w.@-]+", column) else f"--field '{name}={column}'"
 
     def _explain(
         self, unmet: list[Need], fields: Mapping[str, Field], found: Collection[str], columns: Mapping[str, object]

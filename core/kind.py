@@ -26,6 +26,8 @@ Q = TypeVar("Q", bound=Query)
 
 class Kind(ABC, Generic[S, Q]):
     name: str
+    slice_events = 2**62
+    """Where `prepare` does much more than copy, how many events it should get at once."""
 
     # Decoding: what comes of these is stored.
 
@@ -69,6 +71,12 @@ class Kind(ABC, Generic[S, Q]):
     @abstractmethod
     def prepare(self, stretches: Runs, settings: S) -> Runs:
         """Make units, each with the origin of its stretch. A column of codes keeps the name it has in the events."""
+
+    def units_of(self, stretches: Runs, settings: S) -> Runs:
+        """`prepare`, in slices so small that its temporary arrays stay in the processor's cache."""
+        if len(cuts := stretches.cuts(self.slice_events)) == 1:
+            return self.prepare(stretches, settings)
+        return Runs.concat([self.prepare(stretches.copy_of(start, end), settings) for start, end in cuts])
 
     # Answers.
 

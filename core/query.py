@@ -20,6 +20,14 @@ class Settings(DecodingSettings):
     window: int = option(WINDOW, "all", "How far back from the newest event to keep events.")
     max_events: int = option(whole(1), 50_000_000, "The most events held in memory; the newest stay.")
 
+    def shaping(self) -> dict[str, object]:
+        """The kind's own settings that differ from their defaults, as JSON. A reader of an answer needs them."""
+        own = (name for name, option in self.declared().items() if option.value.form != "geojson")
+        changed = {
+            name for name in own if getattr(self, name) != getattr(type(self), name)
+        } - Settings.declared().keys()
+        return {name: self.declared()[name].value.show(getattr(self, name)) for name in sorted(changed)}
+
     def check_for_stream(self) -> None:
         """Refuse what `mine` can judge by its data, but a stream cannot start without."""
 

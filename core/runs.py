@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,11 @@ class Runs:
         firsts = self.starts[runs]
         lengths = self.starts[runs + 1] - firsts
         return Runs(take_rows(self.columns, spans(firsts, lengths)), starts_of(lengths), self.origins[runs])
+
+    def cuts(self, rows: int) -> list[tuple[int, int]]:
+        """Ranges of runs that have about this many rows each, or more."""
+        even = np.linspace(0, self.rows, max(1, self.rows // rows) + 1)
+        return list(pairwise(np.unique(np.searchsorted(self.starts, even)).tolist()))
 
     def copy_of(self, start: int, end: int) -> Runs:
         """These runs, sharing no memory with the rest."""

@@ -1,7 +1,6 @@
 """The events that count, kept so that a change redoes only the stretches that it can touch."""
 
 from collections import defaultdict
-from itertools import pairwise
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -130,16 +129,15 @@ class Window(Generic[S]):
         return touched
 
     def _chunked(self, stretches: Runs, owners: Ints) -> list[Shard]:
-        even = np.linspace(0, stretches.rows, max(1, stretches.rows // CHUNK_EVENTS) + 1)
-        if (cuts := np.unique(np.searchsorted(stretches.starts, even))).size == 2:
+        if len(cuts := stretches.cuts(CHUNK_EVENTS)) == 1:
             return [Shard.whole(Chunk(stretches, owners, self._prepare))]
         return [
             Shard.whole(Chunk(stretches.copy_of(start, end), owners[start:end].copy(), self._prepare))
-            for start, end in pairwise(cuts)
+            for start, end in cuts
         ]
 
     def _prepare(self, stretches: Runs) -> Runs:
-        return self._kind.prepare(stretches, self._settings)
+        return self._kind.units_of(stretches, self._settings)
 
     def _time_of_oldest(self, count: int) -> int:
         """The time of the `count`-th oldest event that has one."""

@@ -44,6 +44,7 @@ class Answer:
         envelope = {
             "kind": kind,
             "query": query.shown(),
+            "settings": snapshot.settings.shaping(),
             "window": {"from": iso(snapshot.oldest), "to": iso(snapshot.newest)},
             "input": {"events": snapshot.events, "units": result.units},
             "total": result.total,

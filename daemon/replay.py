@@ -18,6 +18,7 @@ from trodden.connectors.topics import TopicPattern
 from trodden.core.errors import UsageError
 from trodden.core.events import concat_events, times_of
 from trodden.core.kinds import KINDS, KindEntry
+from trodden.core.query import Settings
 from trodden.core.times import NO_TIME, SECOND
 from trodden.daemon import clock
 from trodden.daemon.account import Account
@@ -28,13 +29,16 @@ _ROWS_AT_ONCE = 2000
 _NOT_IN_A_LEVEL = re.compile(r"^\$|[/+#\x00-\x1f\x7f-\x9f]")
 
 
-def read_events(files: Sequence[str], entry: KindEntry | None, given: Given) -> tuple[pa.Table, Account]:
-    """In time order. With no kind, the first that can read the files does."""
+def read_events(files: Sequence[str], entry: KindEntry | None, given: Given) -> tuple[pa.Table, Account, str]:
+    """In time order. With no kind, the first that can read the files does; its name comes last."""
+    # Paths and sequences read the same files, and only paths keep the order within a timestamp.
+    guesses = [kind for kind in KINDS.values() if kind.name != "sequences"]
     failures = []
-    for candidate in [entry] if entry else KINDS.values():
+    for candidate in [entry] if entry else guesses:
         account, batches = Account(), []
         try:
-            for decoded in read_inputs(files, candidate.load(), resolve_settings(candidate, given)):
+            settings = resolve_settings(candidate, given)
+            for decoded in read_inputs(files, candidate.load(), settings):
                 account.add(decoded)
                 batches.append(decoded.events)
             account.require_events()
@@ -42,8 +46,21 @@ def read_events(files: Sequence[str], entry: KindEntry | None, given: Given) -> 
             failures.append(error if entry else UsageError(f"as {candidate.name}, {error}; --kind names another kind"))
         else:
             events = concat_events([batch for batch in batches if batch.num_rows])
-            return events.take(np.argsort(times_of(events), kind="stable")), account
+            events = _also_as_mapped(events, settings)
+            return events.take(np.argsort(times_of(events), kind="stable")), account, candidate.name
     raise failures[0]
+
+
+def _also_as_mapped(events: pa.Table, settings: Settings) -> pa.Table:
+    """A stream with the same `fields` looks for each under its column's name."""
+    for name, place in settings.fields:
+        if name in events.column_names and re.fullmatch(r"\w[\w .]*", place) and place not in events.column_names:
+            events = events.append_column(place, _as_text(events[name]) if name == "time" else events[name])
+    return events
+
+
+def _as_text(times: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.replace_substring(pc.strftime(times.cast(pa.timestamp("us")), "%Y-%m-%dT%H:%M:%SZ"), ".000000", "")
 
 
 def check_topic(topic: str) -> None:
@@ -76,8 +93,7 @@ async def replay(
 
 def _messages(events: pa.Table, topic: str, batch: int) -> Iterator[tuple[str, bytes]]:
     if "time" in events.column_names:
-        text = pc.strftime(events["time"].cast(pa.timestamp("us")), "%Y-%m-%dT%H:%M:%SZ")
-        events = events.set_column(events.column_names.index("time"), "time", pc.replace_substring(text, ".000000", ""))
+        events = events.set_column(events.column_names.index("time"), "time", _as_text(events["time"]))
     payloads = b"".join(json_rows(events, "\n")).splitlines()
     parts = []
     for literal, name, _, _ in Formatter().parse(topic):

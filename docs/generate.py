@@ -24,8 +24,8 @@ one query or report to the next; under `[streams.NAME]` they are that stream's d
 | `METRES` | `150`, `150m`, `3km` |
 | `KEY=VALUE` | a table in TOML, a dict in Python, a repeated flag on the command line |
 
-The time options choose events before mining. `top` is 20 in a table, 100 over HTTP and in reports, and otherwise 0.
-`mine` has no `max_events` unless it is given one."""
+The time options choose events before mining. `top` is 20 in a printed table, 100 over HTTP and in reports, and
+otherwise 0. `mine` has no `max_events` unless it is given one."""
 
 
 def table(headings, rows):

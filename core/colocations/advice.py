@@ -17,7 +17,7 @@ _SAMPLE = 100
 _CROWDED_SHARE = 0.8
 _MOST_CROWDED_SITES = 5000
 _MOST_CROWDED_FEATURES = 16
-_DEGREES = "x and y look like degrees: name them lon and lat, and distance is in metres"
+_DEGREES = "lower it, or, as x and y look like degrees, name them lon and lat for a distance in metres"
 
 
 def refuse_missing_distance(instances: Columns) -> NoReturn:

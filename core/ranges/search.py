@@ -41,7 +41,7 @@ def search(snapshot: Snapshot[Settings], query: RangeQuery, crew: Crew) -> Resul
     for name, (low, high) in bounds.items():
         if step := query.step_of(name):
             bounds[name] = rounded_outward(low, high, step)
-    result = _answer(bounds, count, query, crew)
+    result = _answer(bounds, count, query, crew) if bounds or not known else _nothing(count, "No attribute is chosen.")
     return replace(result, notes=(*_unknown_names(query, known), *result.notes))
 
 

@@ -35,6 +35,7 @@ _FIELDS = (
 
 class RouteKind(Kind[RouteSettings, RouteQuery]):
     name = "routes"
+    slice_events = 2**15
 
     def fields(self, settings: RouteSettings, columns: Mapping[str, object]) -> tuple[Field, ...]:
         return _FIELDS

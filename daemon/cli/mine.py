@@ -47,7 +47,9 @@ def _mine(entry: KindEntry, files: tuple[str, ...], format: str | None, output: 
     from trodden.daemon.output.table_text import table_lines
 
     stream, scheduler = flags.pop("stream"), flags.pop("scheduler")
-    job = MiningJob(entry.name, {"top": TABLE_TOP if format == "table" else 0, **given(flags)}, stream, scheduler)
+    job = MiningJob(
+        entry.name, {"top": TABLE_TOP if format == "table" and not output else 0, **given(flags)}, stream, scheduler
+    )
     if scheduler:
         from trodden.daemon.cluster.connection import silence_dask
 

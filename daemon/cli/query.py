@@ -26,7 +26,7 @@ def ask_stream(url: str, stream: str, resource: str, options: dict[str, Any]) ->
 def _query(stream: str, url: str, report: str | None, format: str | None, output: Path | None, **flags: Any) -> None:
     format = format or (suffix_format(output) if output else "table")
     is_table = format == "table"
-    options = ({"top": TABLE_TOP} if is_table and not report else {}) | given(flags)
+    options = ({"top": TABLE_TOP} if is_table and not (report or output) else {}) | given(flags)
     resource = f"reports/{quote(report, safe='')}" if report else "patterns"
     text = ask_stream(url, stream, resource, options | {"format": "json" if is_table else format})
     if is_table:

@@ -24,12 +24,12 @@ def _replay(
     check_topic(topic)
     if "-" in files and not kind:
         raise click.UsageError("standard input can be read only once, so it needs --kind")
-    events, account = read_events(files, kind_named(kind) if kind else None, given(flags))
+    events, account, kind = read_events(files, kind_named(kind) if kind else None, given(flags))
     for line in account.lines():
         say(line)
     with progress_bar("Publishing") as advance:
         asyncio.run(replay(events, broker, topic, speed, batch, advance))
-    say(f"published {events.num_rows:,} events to {broker.address}")
+    say(f"published {events.num_rows:,} events for {kind} to {broker.address}")
 
 
 command = OptionsCommand(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise, starmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,8 +28,6 @@ from trodden.daemon.cluster.coded import Coded
 from trodden.daemon.cluster.connection import release, require_same
 from trodden.daemon.cluster.crew import ClusterCrew, until_cancelled
 from trodden.daemon.cluster.pieces import File, Item, NotSplittable, Piece, Table
-
-_SLICE_EVENTS = 2**16
 
 
 class Task:
@@ -150,14 +147,8 @@ def prepare(job: Job, edge: int, *parts: Coded) -> Prepared:
     group, owners = distinct
     firsts = np.flatnonzero(job.kind.stretch_starts(group.columns, owners, job.settings))
     stretches = Runs(group.columns, np.append(firsts, owners.size), np.arange(firsts.size))
-    units = Runs.concat([job.kind.prepare(some, job.settings) for some in _in_slices(stretches)])
+    units = job.kind.units_of(stretches, job.settings)
     return Prepared.of(units, dict(group.texts), _extent(group.columns))
-
-
-def _in_slices(stretches: Runs) -> Iterator[Runs]:
-    """Small enough that the temporary arrays of `prepare` stay in the processor's cache."""
-    rows = np.append(np.arange(0, stretches.rows, _SLICE_EVENTS), stretches.rows)
-    return starmap(stretches.copy_of, pairwise(np.unique(np.searchsorted(stretches.starts, rows))))
 
 
 def _extent(events: Columns) -> Extent:

@@ -31,7 +31,8 @@ def answer_table(answer: Mapping[str, Any], width: int | None = None) -> str:
     entry, patterns = KINDS[answer["kind"]], answer["patterns"]
     lines = list(table_lines([entry.row(pattern) | compared_cells(pattern) for pattern in patterns], width))
     shown = f"{len(patterns):,} of " if len(patterns) < answer["total"] else ""
-    found = f"{shown}{_counted(answer['total'], 'patterns')} in {_counted(answer['input']['units'], entry.units)}"
+    units = "items" if answer["query"].get("count") == "occurrences" else entry.units
+    found = f"{shown}{_counted(answer['total'], 'patterns')} in {_counted(answer['input']['units'], units)}"
     emitted = f"emitted {answer['emitted']}" if "emitted" in answer else ""
     summary = ", ".join(filter(None, (found, _time_range(answer["query"]), emitted)))
     return "\n".join([*lines, *map(printable, (summary, *answer.get("notes", ())))]) + "\n"

@@ -79,8 +79,10 @@ export class Board {
     this.#patterns = new Map(entries.map(({ key, pattern }) => [key, pattern]));
     const nouns = query.min_confidence ? "rules" : answer.summary ? "summary entries" : this.nouns;
     refill(this.#period, periods(answer));
+    if (answer.settings.distance) this.#period.append(`, at distance ${answer.settings.distance}`);
+    const units = query.count === "occurrences" ? "items" : this.units;
     const tally = (number, plural) => el("div.figure", {}, figure(noun(number, plural), count(number)));
-    refill(this.#figures, tally(total, nouns), tally(input.units, this.units), tally(input.events, "events"));
+    refill(this.#figures, tally(total, nouns), tally(input.units, units), tally(input.events, "events"));
     const part = patterns.length < total ? `First ${count(patterns.length)} of ${count(total)}` : null;
     refill(this.#caption, part ?? (total ? capital(nouns) : `No ${nouns}`));
     // The heading gives the two periods of a comparison, in the query's time zone.

@@ -7,7 +7,7 @@ import { spaced } from "./text.js";
 
 const { answer, csv, instances, tiles } = pageContent();
 
-const options = Object.entries(answer.query)
+const options = Object.entries({ ...answer.settings, ...answer.query })
   .filter(([name, value]) => value && name !== "max_patterns")
   .map(([name, value]) => {
     const text = typeof value === "object" && !Array.isArray(value) ? JSON.stringify(value) : `${value}`;

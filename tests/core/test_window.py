@@ -32,7 +32,7 @@ class Keeper:
     def stretch_starts(self, events, owners, settings):
         return changes(owners) | (np.diff(events["time"], prepend=0) > GAP)
 
-    def prepare(self, stretches, settings):
+    def units_of(self, stretches, settings):
         self.prepared += stretches.rows
         return stretches
 

@@ -58,6 +58,13 @@ def test_files_standard_input_and_python_agree(points, tmp_path):
     assert json.loads(piped.stdout) == json.loads((tmp_path / "a.json").read_text()) == answer.to_dict()
 
 
+def test_a_table_in_a_file_has_every_pattern_and_an_answer_names_its_settings(points, tmp_path):
+    trodden("mine", "routes", points, "--select=all", "-o", tmp_path / "out.txt")
+    answer = library.mine("routes", points, select="all", stay="5m", resolution=9)
+    assert (answer.total > 20, answer["settings"]) == (True, {"stay": 300})
+    assert (tmp_path / "out.txt").read_text().count("→") == answer.total
+
+
 def test_no_patterns_is_success_with_a_reason(points):
     done = trodden("mine", "routes", points, "--min-support", 9, "--format", "jsonl")
     assert (done.returncode, done.stdout, "min_support = 3 would give some" in done.stderr) == (0, "", True)

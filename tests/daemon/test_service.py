@@ -100,6 +100,17 @@ def test_replay_publishes_what_mine_would_read(daemons, broker, tmp_path):
     assert_answers_as_mine(daemon, events)
 
 
+def test_replay_keeps_the_order_within_a_second_and_serves_a_stream_with_fields(daemons, broker, tmp_path):
+    stream = '[streams.fleet]\nkind = "paths"\ntopics = ["in"]\nfields = {item = "Seite", time = "Wann"}'
+    daemon = daemons(f'[mqtt]\nurl = "{broker}"\n{stream}').start()
+    (tmp_path / "a.csv").write_text("session,Wann,Seite\n1,5,zz\n1,5,aa\n2,5,zz\n2,5,aa\n")
+    trodden("replay", tmp_path / "a.csv", "--to", broker, "--topic=in", "--field=item=Seite", "--field=time=Wann")
+    daemon.wait_for_events(4)
+    assert [path["items"] for path in daemon.patterns(min_length=2)["patterns"]] == [["zz", "aa"]]
+    daemon.post({"session": 1, "time": 6, "item": "a"})
+    assert "'Seite', which `fields` names" in daemon.get("/v1/streams/fleet/rejected")["rejected"][0]["detail"]
+
+
 def test_the_windows_edge_is_stored_so_that_widening_brings_nothing_back(daemons):
     daemon = daemons(FLEET + 'window = "1d"').start()
     old, new = convoy(), convoy(1_715_670_000 * SECOND + 3 * DAY)

@@ -8,6 +8,7 @@ from tests.core.routes.travellers import FIJI, MUNICH, NEAR_A_PENTAGON, named_wa
 from tests.naive import routes as naive
 from tests.support import assert_stream_equals_batch, options_of, search, table_of
 from trodden.core.routes import grow, lattice
+from trodden.core.routes.kind import KIND
 from trodden.core.routes.sphere import to_points
 from trodden.core.times import HOUR, iso
 from trodden.core.window import Window
@@ -65,7 +66,8 @@ def test_given_places_under_every_option(monkeypatch):
 
 
 @pytest.mark.parametrize("seed", range(36))
-def test_cells_from_faulty_tracks(seed):
+def test_cells_from_faulty_tracks(seed, monkeypatch):
+    monkeypatch.setattr(KIND, "slice_events", 100)
     rng = random.Random(seed)
     settings = rng.choice([{}, {}, {"resolution": 8}, {"stay": 0}, {"stay": "4m", "stay_radius": 80, "fill": 600}])
     events = wanderers(seed, origin=[MUNICH, FIJI, NEAR_A_PENTAGON][seed % 3])
