@@ -1,9 +1,11 @@
 """Routes from 10.8 million real points: the whole process, the mining alone, and in the daemon."""
 
 import os
+import re
 import shutil
 import statistics
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -24,13 +26,18 @@ from trodden.core.routes.trips import without_rare_places
 from trodden.core.window import Window
 
 FASTMOB = Path(__file__).parent / "peers/fastmob_routes.py"
-# SPMF needs a threshold this high to finish in minutes; trodden also runs at its default of 3.
-SPMF_SUPPORT = 30
+# SPMF needs a threshold this high to finish in seconds; trodden runs at its default of 3.
+SPMF_SUPPORT = 20
 
 
 def cm_spam(options, trips_file, min_support):
     """With a maximum gap of 1, its sequences are routes."""
-    share = (min_support - 0.5) / trips_file.read_bytes().count(b"\n")
+    # It makes a bitmap for every cell, which 6 GB cannot hold. So rare cells become empty elements, at no charge to it.
+    trips = [line.split(" -1 ")[:-1] for line in trips_file.read_text().splitlines()]
+    supports = Counter(cell for trip in trips for cell in set(trip))
+    lines = ("".join(f"{cell} -1 " if supports[cell] >= min_support else "-1 " for cell in trip) for trip in trips)
+    trips_file.write_text("".join(re.sub(r"(-1 ){3,}", "-1 -1 ", line) + "-2\n" for line in lines))
+    share = (min_support - 0.5) / len(trips)
     found = options.scratch / "cm-spam.txt"
     return process_cost(
         spmf_command(options.peers, "CM-SPAM", trips_file, found, f"{share:.12f}", 1, 9999, "", 1)
