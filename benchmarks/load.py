@@ -27,20 +27,33 @@ def slowest_percent(daemon, still_going):
     return [float(np.quantile(found, 0.99)) for found in times.values()]
 
 
+class Laps:
+    """Messages of 1,000 points, over and over with later times. With smaller ones the broker would be the limit."""
+
+    def __init__(self, count):
+        self._count, self._lap = count, publish_packets(messages(1_000_000, 1000))
+
+    def __len__(self):
+        return self._count
+
+    def __getitem__(self, numbers):
+        laps = (divmod(number, len(self._lap)) for number in range(self._count)[numbers])
+        return [self._lap[at].replace(b'"time":1700', b'"time":%d' % (1000 + lap)) for lap, at in laps]
+
+
 def overload(scratch, seconds):
-    rate = 2 * 200_000 / over_mqtt(scratch, 200_000, 1, "5").wall
-    packets = publish_packets(messages(int(rate * seconds), 1))
-    with mosquitto(scratch) as broker, running(scratch, f'{fleet_on(broker.url)}window = "1h"\n{REPORT}') as daemon:
+    rate = 2 * 3000 / over_mqtt(scratch, 3_000_000, 1000, "5").wall
+    packets = Laps(int(rate * seconds))
+    with mosquitto(scratch) as broker, running(scratch, f'{fleet_on(broker.url)}window = "1d"\n{REPORT}') as daemon:
         started = time.perf_counter()
         with ProcessPoolExecutor(1) as publisher:
             sent = publisher.submit(timed_flood, broker.port, packets, rate)
             tails = slowest_percent(daemon, lambda: daemon.metric("trodden_messages_total") < len(packets))
-        taken = daemon.metric("trodden_events_accepted_total") + daemon.metric(
-            "trodden_events_rejected_total", reason="too_old"
-        )
-        assert taken == len(packets)
-        print(f"{len(packets):,} messages, meant for {rate:,.0f} a second and sent in {sent.result():.0f} s:")
-        print(f"all in after {time.perf_counter() - started:.0f} s, peak {megabytes(daemon.process, 'VmHWM'):.0f} MB\n")
+        late = daemon.metric("trodden_events_rejected_total", reason="too_old")
+        assert daemon.metric("trodden_events_accepted_total") + late == 1000 * len(packets)
+        peak = megabytes(daemon.process, "VmHWM")
+        print(f"{1000 * len(packets):,} points, meant for {1000 * rate:,.0f} a second, sent in {sent.result():.0f} s:")
+        print(f"all in after {time.perf_counter() - started:.0f} s, peak {peak:.0f} MB\n")
     return "overload", *tails
 
 

@@ -62,7 +62,7 @@ class Bench:
         return self.output.read_bytes().count(b"\n")
 
     def effspm(self, name, least):
-        script = Path(__file__).with_name("sequences_effspm.py")
+        script = Path(__file__).parent / "peers/effspm_sequences.py"
         return process_cost([self.peers / "bin/python", script, SETS[name][2], self.file(name), least, self.output])
 
     def spmf(self, name, least, algorithm, *more, **popen):
