@@ -159,3 +159,9 @@ def test_a_tracker_that_never_sleeps_is_cut_in_its_stays_and_gives_the_same_trip
     [shard] = window.snapshot().shards
     assert (shard.chunk.first[1:] - shard.chunk.last[:-1] <= settings.trip_gap).any()
     assert assert_same_routes(events, **options)
+
+
+def test_positions_are_exact_to_ten_nanometres():
+    lat, lon = np.random.default_rng(1).uniform(-1, 1, (2, 1000)) * [[90], [180]]
+    lat[:2], lon[:2] = (90, -90), (180, -180)
+    assert np.abs(to_points(lat, lon) - list(map(naive.xyz, lat, lon))).max() < 1e-8
