@@ -4,6 +4,7 @@ import hashlib
 import sqlite3
 from dataclasses import dataclass
 from functools import reduce
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -46,7 +47,7 @@ def erase(database: sqlite3.Connection, stream: str, identity: str) -> int:
     """Delete one id's events from the store, and return how many they were."""
     if stream not in (known := stream_kinds(database)):
         raise UsageError(f"the store has no stream {stream!r:.80}; {suggest(stream, known)}")
-    stored, until = StoredStream(database, stream), clock.now()
+    stored, until, identity = StoredStream(database, stream), clock.now(), normalize("NFC", identity)
 
     def others(events: pa.Table) -> pa.Table:
         nonlocal until

@@ -1,5 +1,7 @@
 """Ids, items and other texts."""
 
+from unicodedata import normalize
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,6 +19,9 @@ def read_texts(cells: pa.Array) -> Read:
         cells = (cells if pa.types.is_floating(cells.type) else as_strings(cells)).dictionary_encode()
     texts = as_strings(cells.dictionary)
     trimmed = pc.utf8_trim(texts, _PADDING)
+    if len(trimmed) and not content(trimmed).isascii():  # é may be one code point or two, and a space may be a no-break one
+        composed = [text and normalize("NFC", text).replace("\xa0", " ") for text in trimmed.to_pylist()]
+        trimmed = pa.array(composed, pa.string())
     bad, usable = _judge(trimmed)
     if usable.all() and trimmed.equals(cells.dictionary) and cells.type.index_type == pa.int32():
         return cells, None

@@ -43,3 +43,8 @@ def test_files_of_one_name_in_a_folder_for_each_device(name, tmp_path):
             convoy(vans="abc")["abc".index(van) * 31 :][:31],
         )
     assert_right(tmp_path)
+
+
+def test_accents_and_spaces_are_the_same_however_they_are_encoded(tmp_path):
+    (tmp_path / "a.csv").write_text("device,time,place\nRen\u00e9 B,1,a\nRene\u0301\xa0B,2,b\n", "utf-8")
+    assert trodden.mine("routes", tmp_path / "a.csv", min_support=1, device="Ren\u00e9 B").total == 1
