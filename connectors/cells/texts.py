@@ -19,7 +19,7 @@ def read_texts(cells: pa.Array) -> Read:
         cells = (cells if pa.types.is_floating(cells.type) else as_strings(cells)).dictionary_encode()
     texts = as_strings(cells.dictionary)
     trimmed = pc.utf8_trim(texts, _PADDING)
-    if len(trimmed) and not content(trimmed).isascii():  # é may be one code point or two, and a space may be a no-break one
+    if len(trimmed) and not content(trimmed).isascii():  # é and a space each have two encodings
         composed = [text and normalize("NFC", text).replace("\xa0", " ") for text in trimmed.to_pylist()]
         trimmed = pa.array(composed, pa.string())
     bad, usable = _judge(trimmed)
