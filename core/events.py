@@ -11,7 +11,7 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from trodden.core.arrays import Ints
+from trodden.core.arrays import Codes, Columns, Ints
 from trodden.core.times import NO_TIME
 
 
@@ -78,6 +78,20 @@ def times_of(events: pa.Table) -> Ints:
     column = events["time"]
     times: Ints = (column.fill_null(NO_TIME) if column.null_count else column).to_numpy()
     return times
+
+
+def columns_of(events: pa.Table, encode: Callable[[str, pa.Array], Codes]) -> Columns:
+    """Derived events in the form that a window holds them in, in arrays of their own. `encode` codes a text column."""
+    columns: Columns = {"time": np.array(times_of(events))}
+    for name in set(events.column_names) - {"time"}:
+        column = events[name].combine_chunks()
+        if pa.types.is_floating(column.type):
+            columns[name] = column.to_numpy(zero_copy_only=False) + 0.0  # -0.0 becomes 0.0
+        elif pa.types.is_integer(column.type):
+            columns[name] = np.array(column.fill_null(-1).to_numpy(), np.int64)
+        else:
+            columns[name] = encode(name, column)
+    return columns
 
 
 def concat_events(batches: list[pa.Table]) -> pa.Table:

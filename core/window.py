@@ -6,9 +6,9 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from trodden.core.arrays import Columns, Ints
+from trodden.core.arrays import Codes, Columns, Ints
 from trodden.core.chunk import Chunk, Shard
-from trodden.core.events import times_of
+from trodden.core.events import columns_of, times_of
 from trodden.core.horizon import Horizon
 from trodden.core.kind import Kind
 from trodden.core.ordering import distinct_in_order, order_by
@@ -47,7 +47,7 @@ class Window(Generic[S]):
         self._horizon = self._horizon.after(times_of(events))
         self._snapshot = None
         if (events := self._kind.derive(events, self._settings)).num_rows:
-            self._pending.append(self._encode(events))
+            self._pending.append(columns_of(events, self._encode))
             self._room -= events.num_rows + 100  # a tiny batch has its overhead too
         if self._room <= 0:
             self._absorb()
@@ -64,17 +64,8 @@ class Window(Generic[S]):
     def _names(self) -> dict[str, Names]:
         return {column: vocabulary.names for column, vocabulary in self._vocabularies.items()}
 
-    def _encode(self, events: pa.Table) -> Columns:
-        columns: Columns = {"time": np.array(times_of(events))}
-        for name in set(events.column_names) - {"time"}:
-            column = events[name].combine_chunks()
-            if pa.types.is_floating(column.type):
-                columns[name] = column.to_numpy(zero_copy_only=False) + 0.0  # -0.0 becomes 0.0
-            elif pa.types.is_integer(column.type):
-                columns[name] = np.array(column.fill_null(-1).to_numpy(), np.int64)
-            else:
-                columns[name] = self._vocabularies[name].encode(column)
-        return columns
+    def _encode(self, name: str, texts: pa.Array) -> Codes:
+        return self._vocabularies[name].encode(texts)
 
     def _absorb(self) -> None:
         fresh, self._pending = self._pending, []

@@ -60,7 +60,7 @@ class Ingest:
                 with self._metrics.commit_seconds.time():
                     receipts = await self.call(self.ledger.commit, [one for some, _ in waiting for one in some])
             except StoreUnavailable as error:
-                self._health.failed("store", f"{error}; nothing is acknowledged until that ends")
+                self._unavailable(error)
                 for _, done in waiting:
                     if not done.done():
                         done.set_exception(error)
@@ -83,7 +83,10 @@ class Ingest:
                 while self.ledger.has_chores() and await self.call(self.ledger.do_chores):
                     pass
             except StoreUnavailable as error:
-                self._health.failed("store", f"{error}; nothing is acknowledged until that ends")
+                self._unavailable(error)
+
+    def _unavailable(self, error: StoreUnavailable) -> None:
+        self._health.failed("store", f"{error}; nothing is acknowledged until that ends")
 
     def close(self) -> None:
         """Waits for a commit that is under way."""

@@ -159,10 +159,9 @@ class Link:
         return refused
 
     def _decode(self, messages: list[Message]) -> list[Delivery]:
-        deliveries = []
+        deliveries, arrived = [], {message.topic for message in messages} - self.own_topics
         for stream in self._streams:
-            topics = {topic for topic in {message.topic for message in messages} if stream.decoder.matches(topic)}
-            if topics := topics - self.own_topics:
+            if topics := set(filter(stream.decoder.matches, arrived)):
                 own = [message for message in messages if message.topic in topics]
                 deliveries.append(Delivery(stream, _decoded(stream, own)))
         return deliveries

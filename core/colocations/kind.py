@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trodden.core.arrays import Columns, Floats, Ints, Mask
+from trodden.core.arrays import Floats, Mask
 from trodden.core.colocations import mining
 from trodden.core.colocations.answer import Colocations
 from trodden.core.colocations.geojson import features_of
@@ -16,10 +16,9 @@ from trodden.core.colocations.watch import ColocationWatch
 from trodden.core.crew import Crew
 from trodden.core.errors import UsageError
 from trodden.core.events import LAT, LON, SEQ, TIME, Completer, Field, Need, Origin, times_of
-from trodden.core.kind import Kind
-from trodden.core.repeats import repeat_numberer, value_owners
+from trodden.core.ownerless import OwnerlessKind
+from trodden.core.repeats import repeat_numberer
 from trodden.core.result import Result
-from trodden.core.runs import Runs
 from trodden.core.snapshot import Snapshot
 from trodden.core.times import FOREVER, NO_TIME
 from trodden.core.watch import Watch
@@ -36,7 +35,7 @@ INSTANCE = Field("instance", "text", ("instanceid",))
 _LIMITS = {"lat": 90, "lon": 360, "x": 1e15, "y": 1e15}
 
 
-class ColocationKind(Kind[ColocationSettings, ColocationQuery]):
+class ColocationKind(OwnerlessKind[ColocationSettings, ColocationQuery]):
     name = "colocations"
 
     def fields(self, settings: ColocationSettings, columns: Mapping[str, object]) -> tuple[Field, ...]:
@@ -73,18 +72,6 @@ class ColocationKind(Kind[ColocationSettings, ColocationQuery]):
             "bad_position": ~np.where(spherical, fits["lat"] & fits["lon"], fits["x"] & fits["y"]),
             "missing_time": needs_time & (times_of(events) == NO_TIME),
         }
-
-    def owners(self, events: Columns) -> Ints:
-        return value_owners(events)
-
-    def reach(self, events: Columns, settings: ColocationSettings) -> int:
-        return 0
-
-    def stretch_starts(self, events: Columns, owners: Ints, settings: ColocationSettings) -> Mask:
-        return np.ones(owners.size, np.bool_)
-
-    def prepare(self, stretches: Runs, settings: ColocationSettings) -> Runs:
-        return stretches
 
     def search(self, snapshot: Snapshot[ColocationSettings], query: ColocationQuery, crew: Crew) -> Result:
         return mining.search(snapshot, query, crew)

@@ -6,23 +6,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trodden.core.arrays import Columns, Ints, Mask
+from trodden.core.arrays import Mask
 from trodden.core.crew import Crew
 from trodden.core.events import Completer, Field, Need, Origin
-from trodden.core.kind import Kind
+from trodden.core.ownerless import OwnerlessKind
 from trodden.core.query import Settings
 from trodden.core.ranges.columns import COMMON_FIELDS, faults_of, interval_fields, intervals_among, with_bounds
 from trodden.core.ranges.options import RangeQuery
 from trodden.core.ranges.search import search
 from trodden.core.ranges.slots import into_slots
-from trodden.core.repeats import repeat_numberer, value_owners
+from trodden.core.repeats import repeat_numberer
 from trodden.core.result import Result
-from trodden.core.runs import Runs
 from trodden.core.snapshot import Snapshot
 from trodden.core.times import FOREVER
 
 
-class Ranges(Kind[Settings, RangeQuery]):
+class Ranges(OwnerlessKind[Settings, RangeQuery]):
     name = "ranges"
 
     def fields(self, settings: Settings, columns: Mapping[str, object]) -> tuple[Field, ...]:
@@ -42,18 +41,6 @@ class Ranges(Kind[Settings, RangeQuery]):
 
     def derive(self, events: pa.Table, settings: Settings) -> pa.Table:
         return into_slots(events)
-
-    def owners(self, events: Columns) -> Ints:
-        return value_owners(events)
-
-    def reach(self, events: Columns, settings: Settings) -> int:
-        return 0
-
-    def stretch_starts(self, events: Columns, owners: Ints, settings: Settings) -> Mask:
-        return np.ones(owners.size, np.bool_)
-
-    def prepare(self, stretches: Runs, settings: Settings) -> Runs:
-        return stretches
 
     def search(self, snapshot: Snapshot[Settings], query: RangeQuery, crew: Crew) -> Result:
         return search(snapshot, query, crew)

@@ -11,6 +11,7 @@ from trodden.core.routes.options import RouteQuery
 from trodden.core.routes.places import Places
 from trodden.core.routes.sphere import distance
 from trodden.core.runs import Runs, take_rows
+from trodden.core.supports import supports_in
 from trodden.core.timerange import in_time_range
 from trodden.core.vocabulary import Names
 
@@ -49,9 +50,7 @@ def without_rare_places(
     visited: Codes, starts: Ints, places: Places, min_support: int, query: RouteQuery
 ) -> tuple[Walks, Places]:
     """The frequent places are numbered anew in their own order, so that nothing after this depends on arrival."""
-    supports = np.zeros(len(places), np.int64)
-    _count_trips(visited, starts, np.full(len(places), -1), supports)
-    is_frequent = supports >= min_support
+    is_frequent = supports_in(visited, starts, len(places)) >= min_support
     if query.min_visits > min_support:
         is_frequent &= np.bincount(visited, minlength=len(places)) >= query.min_visits
     frequent = np.flatnonzero(is_frequent)
@@ -64,14 +63,6 @@ def without_rare_places(
     skips, join_across = query.rare_places == "skip", places.settings.scaled(JOIN_ACROSS)
     count = _pass_over_rare(numbers[visited], starts, skips, places.is_cell, places.centres, join_across, walks)
     return Walks(walks.places[:count], walks.starts, walks.visits[:count]), places
-
-
-@kernel
-def _count_trips(visited: Codes, starts: Ints, last_trip: Ints, supports: Ints) -> None:
-    for trip in range(starts.size - 1):
-        for place in visited[starts[trip] : starts[trip + 1]]:
-            supports[place] += last_trip[place] != trip
-            last_trip[place] = trip
 
 
 @kernel

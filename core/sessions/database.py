@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from trodden.core.arrays import Codes, Ints, Mask
-from trodden.core.jit import kernel
 from trodden.core.runs import Runs, changes, starts_of
+from trodden.core.supports import supports_in
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,19 +54,9 @@ class Database:
 
     def supports(self, alphabet: int) -> Ints:
         """How many sessions hold each item."""
-        supports = np.zeros(alphabet, np.int64)
-        _count_sessions(self.items, self.starts, np.full(alphabet, -1), supports)
-        return supports
+        return supports_in(self.items, self.starts, alphabet)
 
     def recoded(self, codes: Codes) -> Database:
         """With `codes[item]` for each item, and without those for which that is -1."""
         items = codes.take(self.items)
         return replace(self, items=items).where(items >= 0)
-
-
-@kernel
-def _count_sessions(items: Codes, starts: Ints, latest: Ints, supports: Ints) -> None:
-    for session in range(starts.size - 1):
-        for item in items[starts[session] : starts[session + 1]]:
-            supports[item] += latest[item] != session
-            latest[item] = session

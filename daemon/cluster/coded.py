@@ -12,7 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from trodden.core.arrays import Codes, Columns, Ints
-from trodden.core.events import times_of
+from trodden.core.events import columns_of
 from trodden.core.jit import kernel
 from trodden.core.kind import Kind
 from trodden.core.repeats import scrambled
@@ -33,18 +33,14 @@ class Coded:
     @staticmethod
     def of(events: pa.Table) -> Coded:
         """Derived events, in the form that a window holds them in."""
-        columns: Columns = {"time": times_of(events)}
         texts = {}
-        for name in set(events.column_names) - {"time"}:
-            column = events[name].combine_chunks()
-            if pa.types.is_floating(column.type):
-                columns[name] = column.to_numpy(zero_copy_only=False) + 0.0  # -0.0 becomes 0.0
-            elif pa.types.is_integer(column.type):
-                columns[name] = np.asarray(column.fill_null(-1), np.int64)
-            else:
-                encoded = column.dictionary_encode()
-                columns[name], texts[name] = _codes(encoded), encoded.dictionary.cast(pa.string())
-        return Coded(columns, texts)
+
+        def encode(name: str, column: pa.Array) -> Codes:
+            encoded = column.dictionary_encode()
+            texts[name] = encoded.dictionary.cast(pa.string())
+            return _codes(encoded)
+
+        return Coded(columns_of(events, encode), texts)
 
     @staticmethod
     def joined(parts: Sequence[Coded]) -> Coded:
