@@ -28,7 +28,11 @@ class Ingest:
         self._thread = ThreadPoolExecutor(1, "store")
         self._waiting: list[tuple[Sequence[Delivery], asyncio.Future[list[Receipt]]]] = []
         self._called = asyncio.Event()
-        metrics.store_writable.set_function(lambda: "store" not in health.problems)
+        metrics.store_writable.set_function(lambda: self.is_writable)
+
+    @property
+    def is_writable(self) -> bool:
+        return "store" not in self._health.problems
 
     async def call(self, work: Callable[..., T], *arguments: Any) -> T:
         """Run one of the ledger's methods on its thread."""
@@ -76,7 +80,7 @@ class Ingest:
         while True:
             await asyncio.sleep(_CHORES_SECONDS)
             try:
-                if "store" in self._health.problems:
+                if not self.is_writable:
                     await asyncio.sleep(_RETRY_SECONDS)
                     await self.call(self.ledger.probe)
                     self._health.fine("store")

@@ -27,6 +27,7 @@ from trodden.daemon.stream import Stream
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 10.0
 _SETTLED_SECONDS = 2 * _LONGEST_PAUSE
 _RESUBSCRIBE_SECONDS = 5
+_FINISH_SECONDS = 30
 
 
 class Session:
@@ -82,8 +83,9 @@ class Link:
 
     async def finish(self) -> None:
         """Take no further batch, so that a clean stop leaves none committed but unacknowledged."""
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._handling.acquire(), 3)
+        if self._ingest.is_writable:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._handling.acquire(), _FINISH_SECONDS)
 
     async def run(self) -> None:
         pause, short_lives = _FIRST_PAUSE, 0

@@ -50,8 +50,7 @@ async def _run(config: Config, read_again: Callable[[], Config] | None, beside: 
             await asyncio.wait([http, *parts], return_when=asyncio.FIRST_COMPLETED)
             stop.set()
             await http  # first, so that requests under way are still committed
-            if service.link:
-                await service.link.finish()
+            await service.leave_broker()
             for part in parts:
                 part.cancel()
             # A compile cannot be interrupted, and nothing is lost by leaving it.

@@ -50,6 +50,7 @@ class Service:
         self.defaults: dict[str, Standing] = {}
         self.reports: dict[str, dict[str, Report]] = {name: {} for name in self.streams}
         self._report_tasks: dict[Report, asyncio.Task[None]] = {}
+        self._link_task: asyncio.Task[None] | None = None
         self._tasks = asyncio.TaskGroup()
         self._set_queries()
         self.metrics.ready.set_function(lambda: not self.health.problems)
@@ -86,7 +87,7 @@ class Service:
                 self._start(self.ingest.run_commits())
                 self._start(self.ingest.run_chores())
                 if self.link:
-                    self._start(self.link.run())
+                    self._link_task = self._start(self.link.run())
                 for stream in self.streams.values():
                     if stream.config.files:
                         self._start(follow_files(stream, self.ingest))
@@ -94,6 +95,14 @@ class Service:
         except ExceptionGroup as failures:
             with refusing_damage(self.config.state / FILE_NAME):
                 raise failures.exceptions[0] from None
+
+    async def leave_broker(self) -> None:
+        """The first step of a clean stop. After it, the broker knows of every message that was committed."""
+        if self.link and self._link_task:
+            await self.link.finish()
+            for task in (*self._report_tasks.values(), self._link_task):
+                task.cancel()
+            await asyncio.wait([self._link_task])
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         return self._tasks.create_task(work)

@@ -24,6 +24,7 @@ from trodden.connectors.mqtt.options import Broker
 
 BATCH_MESSAGES = 32_768
 BATCH_BYTES = 2**20  # larger batches decode more slowly, out of the processor's cache
+_LEAVE_SECONDS = 5
 _RECEIVE_MAXIMUM = 30_000
 _NEVER_EXPIRES = 2**32 - 1
 _READS_A_TURN = 200  # then HTTP requests get the event loop
@@ -114,6 +115,19 @@ class Connection(aiomqtt.Client):
         self._sending[sent.mid] = answer = self._loop.create_future()
         if refusal := await answer:
             raise aiomqtt.MqttError(refusal)
+
+    async def leave(self) -> None:
+        """Disconnect, and wait for the broker to hang up.
+
+        paho closes at once. What the broker sends after that resets the connection, and it then drops the
+        acknowledgements that it has not read yet.
+        """
+        if sock := self._client.socket():
+            with socket.socket(fileno=socket.dup(sock.fileno())) as line:
+                line.setblocking(False)
+                await self.__aexit__(None, None, None)
+                while await self._loop.sock_recv(line, 2**16):
+                    pass
 
     def abandon(self) -> None:
         self._client._sock_close()
@@ -209,9 +223,11 @@ async def connect(broker: Broker, client_id: str, *, persistent: bool) -> AsyncI
     try:
         yield connection
     finally:
-        with suppress(aiomqtt.MqttError, TimeoutError):
-            await asyncio.wait_for(connection.__aexit__(None, None, None), 2)
-        connection.abandon()
+        try:
+            with suppress(aiomqtt.MqttError, OSError):
+                await asyncio.wait_for(connection.leave(), _LEAVE_SECONDS)
+        finally:
+            connection.abandon()
 
 
 async def _open(broker: Broker, client_id: str, persistent: bool) -> Connection:

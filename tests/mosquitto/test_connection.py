@@ -3,12 +3,16 @@
 import signal
 import subprocess
 from pathlib import Path
+from threading import Timer
 
 import pytest
 import trustme
 
 from tests.daemon.fleet import assert_answers_as_mine, convoy, fleet_on, messages, points
 from tests.processes import Mosquitto, free_port, publish, trodden
+from trodden.connectors.mqtt.client import connect
+from trodden.connectors.mqtt.options import MqttOptions
+from trodden.connectors.mqtt.publishing import publisher
 
 SECRET = "s3cret-of-the-test"
 
@@ -208,3 +212,18 @@ def test_replay_says_when_the_broker_is_not_there(mosquitto, tmp_path):
     (tmp_path / "a.csv").write_text("device,time,lat,lon\na,1,48,11\n")
     done = trodden("replay", tmp_path / "a.csv", "--to", mosquitto.url, "--topic", "gps/{device}")
     assert (done.returncode, "Connection refused" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+
+
+async def test_a_slow_broker_gets_every_acknowledgement_before_we_leave(mosquitto):
+    where = MqttOptions.parse({"url": mosquitto.start().url}).broker(Path())
+    async with connect(where, "reader", persistent=True) as connection:
+        await connection.subscribe_all(["t"])
+    async with publisher(where) as sender:
+        await sender.send(("t", b"%d" % number) for number in range(3000))
+    async with connect(where, "reader", persistent=True) as connection:
+        batch = await connection.next_batch()
+        mosquitto.process.send_signal(signal.SIGSTOP)
+        connection.acknowledge(batch)
+        Timer(0.2, mosquitto.process.send_signal, [signal.SIGCONT]).start()
+    async with connect(where, "reader", persistent=True) as connection:
+        assert int((await connection.next_batch()).messages[0].payload) == len(batch.messages) > 1
