@@ -1,8 +1,9 @@
-"""Writing an answer to a file."""
+"""Writing a file, so that a failure leaves it as it was."""
 
 import os
 import secrets
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -26,3 +27,15 @@ def replace_file(path: Path, parts: Iterable[bytes | memoryview], *, durable: bo
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def append_line(path: Path, line: bytes) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    size = path.stat().st_size if path.exists() else 0
+    try:
+        with path.open("ab") as file:
+            file.write(line)
+    except OSError:
+        with suppress(OSError):  # half a line, on a full disk, would spoil the next one too
+            os.truncate(path, size)
+        raise

@@ -14,6 +14,8 @@ class Account:
         self.rejected: Counter[str] = Counter()
         self.ignored: Counter[str] = Counter()
         self.notes: dict[str, None] = {}
+        self.defaults: dict[str, object] = {}
+        """The query options that their formats imply."""
         self._first: dict[str, Rejection] = {}
 
     def add(self, decoded: Decoded, in_future: int = 0) -> None:
@@ -21,6 +23,7 @@ class Account:
         self.rejected += decoded.rejected + Counter(in_future=in_future)
         self.ignored += decoded.ignored
         self.notes |= dict.fromkeys(decoded.notes)
+        self.defaults |= decoded.defaults
         for sample in decoded.samples:
             self._first.setdefault(sample.reason, sample)
 

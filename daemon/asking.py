@@ -4,26 +4,12 @@ from typing import Any
 
 import pyarrow as pa
 
-from trodden.connectors.decoded import Decoded
 from trodden.core.crew import Crew
 from trodden.core.events import times_of
 from trodden.core.kinds import KINDS
 from trodden.core.query import Query
 from trodden.core.snapshot import Snapshot
-from trodden.daemon.account import Account
 from trodden.daemon.answer import Answer
-
-
-class Intake:
-    """What the input says besides its events."""
-
-    def __init__(self) -> None:
-        self.account = Account()
-        self.defaults: dict[str, object] = {}
-
-    def add(self, decoded: Decoded, in_future: int) -> None:
-        self.account.add(decoded, in_future)
-        self.defaults |= decoded.defaults
 
 
 def without_early(events: pa.Table, due: int) -> pa.Table:

@@ -17,7 +17,7 @@ from trodden.core.window import Window
 from trodden.daemon import clock
 from trodden.daemon.account import Account
 from trodden.daemon.answer import Answer
-from trodden.daemon.asking import Intake, answer_to, without_early
+from trodden.daemon.asking import answer_to, without_early
 from trodden.daemon.cluster.options import ClusterOptions
 from trodden.daemon.resolve import resolve_query, resolve_settings, split_options
 
@@ -52,12 +52,8 @@ class MiningJob:
         resolve_query(self._entry, self._settings, self._given)
         self._stream = stream
         self._scheduler = ClusterOptions.parse({"scheduler": scheduler}).scheduler
-        self._intake = Intake()
+        self.account = Account()
         self._crew = Crew()
-
-    @property
-    def account(self) -> Account:
-        return self._intake.account
 
     def run(self, inputs: Sequence[Any], progress: Progress | None = None) -> Answer:
         # Off the main thread, which stays free to take Ctrl-C.
@@ -81,7 +77,7 @@ class MiningJob:
             self._crew.check()
             events = without_early(decoded.events, due)
             window.add(events)
-            self._intake.add(decoded, decoded.events.num_rows - events.num_rows)
+            self.account.add(decoded, decoded.events.num_rows - events.num_rows)
         self.account.require_events()
         snapshot = window.snapshot()
         return answer_to(kind.name, self._query(snapshot.events), snapshot, self._crew)
@@ -96,7 +92,7 @@ class MiningJob:
         check_settings(self._entry.load(), self._settings)
         with closing(Connection(self._scheduler)) as connection:
             run = ClusterRun(connection, job, self._crew)
-            run.read(stores, others, self._intake, progress)
+            run.read(stores, others, self.account, progress)
             self.account.require_events()
             return run.answer(self._query(run.prepare(self.account.accepted)))
 
@@ -105,5 +101,5 @@ class MiningJob:
         if events > (most := self._settings.max_events):
             raise UsageError(f"the input has more than max_events ({most:,}) events with no time")
         declared = self._entry.query.declared()
-        defaults = {name: value for name, value in self._intake.defaults.items() if name in declared}
+        defaults = {name: value for name, value in self.account.defaults.items() if name in declared}
         return resolve_query(self._entry, self._settings, defaults, self._given).at(clock.now())

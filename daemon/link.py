@@ -1,26 +1,20 @@
 """The daemon's link to its broker: it stays subscribed, and acknowledges what has been committed."""
 
 import asyncio
-import json
 import random
-import secrets
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 
 from aiomqtt import MqttError
 
-from trodden.connectors.decoded import Decoded, Message, Tally, merged
 from trodden.connectors.mqtt.client import Connection, cause_of, connect
 from trodden.connectors.mqtt.filters import cover
 from trodden.connectors.mqtt.options import Broker, MqttOptions
-from trodden.connectors.sinks import replace_file
-from trodden.core.errors import UsageError
-from trodden.daemon import clock
+from trodden.connectors.mqtt.session import Session
+from trodden.daemon.dispatch import deliveries_of
 from trodden.daemon.health import Health, log
 from trodden.daemon.ingest import Ingest
-from trodden.daemon.ledger import Delivery
 from trodden.daemon.metrics import Metrics
 from trodden.daemon.stream import Stream
 
@@ -28,26 +22,6 @@ _FIRST_PAUSE, _LONGEST_PAUSE = 0.2, 10.0
 _SETTLED_SECONDS = 2 * _LONGEST_PAUSE
 _RESUBSCRIBE_SECONDS = 5
 _FINISH_SECONDS = 30
-
-
-class Session:
-    """What the broker remembers of us. It is kept beside the store, so a restored backup gets a session of its own."""
-
-    def __init__(self, folder: Path) -> None:
-        self._path = folder / "mqtt-session.json"
-        self.client_id, self.filters = f"trodden{secrets.token_hex(8)}", []
-        try:
-            saved = json.loads(self._path.read_text())
-            self.client_id, self.filters = saved["client_id"], list(map(str, saved["filters"]))
-        except FileNotFoundError:
-            self.save([])
-        except (ValueError, LookupError, TypeError):
-            raise UsageError(f"{self._path} is damaged; delete it to start a new session with the broker") from None
-
-    def save(self, filters: list[str]) -> None:
-        self.filters = filters
-        replace_file(self._path, [json.dumps({"client_id": self.client_id, "filters": filters}).encode()], durable=True)
-        self._path.chmod(0o600)
 
 
 class Link:
@@ -122,7 +96,8 @@ class Link:
             while True:
                 batch = await connection.next_batch()
                 async with self._handling:
-                    if deliveries := await asyncio.to_thread(self._decode, batch.messages):
+                    deliveries = await asyncio.to_thread(deliveries_of, batch.messages, self._streams, self.own_topics)
+                    if deliveries:
                         await self._ingest.commit_patiently(deliveries)
                     connection.acknowledge(batch)
                 self._metrics.messages.inc(len(batch.messages))
@@ -159,25 +134,3 @@ class Link:
             await connection.unsubscribe(dropped, timeout=float("inf"))
             await asyncio.to_thread(self._session.save, self._filters)
         return refused
-
-    def _decode(self, messages: list[Message]) -> list[Delivery]:
-        deliveries, arrived = [], {message.topic for message in messages} - self.own_topics
-        for stream in self._streams:
-            if topics := set(filter(stream.decoder.matches, arrived)):
-                own = [message for message in messages if message.topic in topics]
-                deliveries.append(Delivery(stream, _decoded(stream, own)))
-        return deliveries
-
-
-def _decoded(stream: Stream, messages: list[Message]) -> Decoded:
-    """A message that trips a fault of ours is rejected, or it would come again at every start."""
-    try:
-        return stream.decoder.decode(messages, clock.now())
-    except MemoryError:
-        raise
-    except Exception as error:
-        if half := len(messages) // 2:
-            return merged([_decoded(stream, messages[:half]), _decoded(stream, messages[half:])])
-        tally = Tally()
-        tally.reject("undecodable", messages[0].topic, f"trodden failed on it: {error!r}", messages[0].payload)
-        return tally.decoded()

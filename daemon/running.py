@@ -12,7 +12,7 @@ from trodden.core.errors import UsageError
 from trodden.daemon.api.app import make_app
 from trodden.daemon.api.server import listen_on, serve_http, url_of
 from trodden.daemon.compiling import on_first_compile
-from trodden.daemon.config import Config
+from trodden.daemon.config.model import Config
 from trodden.daemon.control import announced
 from trodden.daemon.health import log
 from trodden.daemon.memory import give_back_memory

@@ -1,12 +1,11 @@
 """Searches, off the event loop. Cancelling one stops its kernels."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from trodden.core.crew import Crew
 from trodden.core.query import Query
@@ -15,13 +14,8 @@ from trodden.core.watch import Watch
 from trodden.daemon import clock
 from trodden.daemon.answer import Answer
 from trodden.daemon.asking import answer_to
-from trodden.daemon.cluster.options import ClusterAway
-from trodden.daemon.config import StreamConfig
 from trodden.daemon.metrics import Metrics
 from trodden.daemon.stream import Stream
-
-if TYPE_CHECKING:
-    from trodden.daemon.cluster.offload import Offload
 
 T = TypeVar("T")
 
@@ -40,70 +34,41 @@ async def with_crew(work: Callable[[Crew], T]) -> T:
         raise
 
 
-class OffloadingStream(Stream):
-    """A stream of a daemon that has a cluster."""
-
-    def __init__(self, name: str, config: StreamConfig, metrics: Metrics, offload: "Offload") -> None:
-        super().__init__(name, config, metrics)
-        self.offload = offload
+Search = Callable[[str, Query, Snapshot[Any]], Coroutine[Any, Any, Answer]]
+"""Answers a query about a snapshot of the named kind, in this process or elsewhere."""
 
 
-async def search(stream: Stream, query: Query) -> Answer:
-    return await _search(stream, query.at(clock.now()), await stream.snapshot())
-
-
-async def _search(stream: Stream, query: Query, snapshot: Snapshot[Any]) -> Answer:
-    here = partial(answer_to, stream.config.entry.name, query, snapshot)
-    if not isinstance(stream, OffloadingStream):
-        return await with_crew(here)
-    offload = stream.offload
-    local = asyncio.create_task(with_crew(here))
-    try:
-        # Most searches end sooner than their units could be sent.
-        if offload.heavy_seconds and (await asyncio.wait([local], timeout=offload.heavy_seconds))[0]:
-            return local.result()
-        if not (problem := offload.problem):
-            local.cancel()
-            try:
-                return await with_crew(partial(offload.answer, stream.config.entry.name, query, snapshot))
-            except ClusterAway as error:
-                problem, local = str(error), asyncio.create_task(with_crew(here))
-        answer = await local
-    finally:
-        local.cancel()
-        await asyncio.wait([local])
-    notes = [*answer["notes"], f"This was searched locally, since the cluster is away: {problem}."]
-    return replace(answer, envelope={**answer.envelope, "notes": notes})
+async def search_here(kind: str, query: Query, snapshot: Snapshot[Any]) -> Answer:
+    return await with_crew(partial(answer_to, kind, query, snapshot))
 
 
 class Standing:
     """A query whose watch is kept from one answer to the next."""
 
-    def __init__(self, stream: Stream, query: Query, metrics: Metrics) -> None:
-        self.query = query
-        self._stream = stream
-        self._metrics = metrics
+    def __init__(self, stream: Stream, query: Query, search: Search, metrics: Metrics) -> None:
+        self.stream, self.query = stream, query
+        self._search, self._metrics = search, metrics
         self._watch: Watch[Any, Any] = stream.kind.watch(query)
         self._turn = asyncio.Lock()
         self._latest: tuple[Snapshot[Any], Answer] | None = None
 
     def reset(self) -> None:
         """For when the stream has a new window."""
-        self._watch, self._latest = self._stream.kind.watch(self.query), None
+        self._watch, self._latest = self.stream.kind.watch(self.query), None
 
     async def answer(self) -> Answer:
         """The very same object as before, if nothing has changed."""
         async with self._turn:
-            snapshot, now = await self._stream.snapshot(), clock.now()
+            snapshot, now = await self.stream.snapshot(), clock.now()
             if self._latest and self._latest[0] is snapshot and not self.query.last:
                 answer, way = self._latest[1], "unchanged"
-            elif isinstance(self._stream, OffloadingStream) and type(self._watch) is Watch:  # it has no counters
-                answer, way = await _search(self._stream, self.query.at(now), snapshot), "searched"
+            elif type(self._watch) is Watch:  # it has no counters
+                answer, way = await self._search(self.stream.kind.name, self.query.at(now), snapshot), "searched"
             else:
                 watch = self._watch
                 result = await with_crew(lambda crew: watch.refresh(snapshot, crew, now))
-                answer = Answer.of(self._stream.config.entry.name, self.query.at(now), snapshot, result)
+                answer = Answer.of(self.stream.kind.name, self.query.at(now), snapshot, result)
                 way = result.way
             self._latest = snapshot, answer
-            self._metrics.refreshes.labels(self._stream.name, way).inc()
+            self._metrics.refreshes.labels(self.stream.name, way).inc()
             return answer

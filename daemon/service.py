@@ -8,18 +8,22 @@ from typing import TYPE_CHECKING, Any
 
 from trodden.connectors.mqtt.embedded import embedded_broker
 from trodden.connectors.mqtt.options import EMBEDDED
+from trodden.connectors.mqtt.session import Session
 from trodden.connectors.store.database import FILE_NAME, locked, open_for_writing, refusing_damage
 from trodden.core.errors import UsageError
+from trodden.core.query import Query
 from trodden.core.times import SECOND
-from trodden.daemon.config import Config
+from trodden.daemon import clock
+from trodden.daemon.answer import Answer
+from trodden.daemon.config.model import Config
 from trodden.daemon.following import follow_files
 from trodden.daemon.health import Health, log
 from trodden.daemon.ingest import Ingest
 from trodden.daemon.ledger import Ledger
-from trodden.daemon.link import Link, Session
+from trodden.daemon.link import Link
 from trodden.daemon.metrics import Metrics
 from trodden.daemon.reports import Report
-from trodden.daemon.searching import OffloadingStream, Standing, with_crew
+from trodden.daemon.searching import Search, Standing, search_here, with_crew
 from trodden.daemon.stream import Stream
 from trodden.daemon.warming import warm_up
 
@@ -38,7 +42,11 @@ class Service:
         resources.enter_context(locked(config.state))
         database = resources.enter_context(closing(open_for_writing(config.state)))
         self._offload = self._offload_to_cluster()
-        self.streams = {name: resources.enter_context(closing(self._stream(name))) for name in config.streams}
+        self._search: Search = self._offload.search if self._offload else search_here
+        self.streams = {
+            name: resources.enter_context(closing(Stream(name, stream, self.metrics)))
+            for name, stream in config.streams.items()
+        }
         streams = list(self.streams.values())
         self.ingest = resources.enter_context(closing(Ingest(Ledger(database, streams), self.health, self.metrics)))
         self.link = None
@@ -62,11 +70,6 @@ class Service:
         from trodden.daemon.cluster.offload import Offload
 
         return Offload(self.config.cluster.scheduler, self.config.cluster.heavy_after / SECOND, self.metrics)
-
-    def _stream(self, name: str) -> Stream:
-        if self._offload:
-            return OffloadingStream(name, self.config.streams[name], self.metrics, self._offload)
-        return Stream(name, self.config.streams[name], self.metrics)
 
     @classmethod
     @contextmanager
@@ -125,16 +128,19 @@ class Service:
         for name, stream in self.streams.items():
             config, running = stream.config, self.reports[name]
             if name not in self.defaults or self.defaults[name].query != config.query({}):
-                self.defaults[name] = Standing(stream, config.query({}), self.metrics)
+                self.defaults[name] = self._standing(stream, config.query({}))
             self.reports[name] = {
                 title: running[title]
                 if title in running and running[title].config == report
-                else Report(title, report, stream, self.link, self.metrics)
+                else Report(title, report, self._standing(stream, report.query), self.link, self.metrics)
                 for title, report in config.reports.items()
             }
         if self.link:
             destinations = (to for report in self._all_reports() for to in report.config.destinations)
             self.link.own_topics = self.link.own_topics | {to.target for to in destinations if to.medium == "mqtt"}
+
+    def _standing(self, stream: Stream, query: Query) -> Standing:
+        return Standing(stream, query, self._search, self.metrics)
 
     def _all_reports(self) -> list[Report]:
         return [report for reports in self.reports.values() for report in reports.values()]
@@ -163,6 +169,12 @@ class Service:
         if self.loaded.is_set():
             self._start_reports()
         log.info("reloaded the reports and query defaults")
+
+    async def answer(self, stream: Stream, query: Query) -> Answer:
+        """The stream's default query keeps its counters; any other is searched afresh."""
+        if query == (default := self.defaults[stream.name]).query:
+            return await default.answer()
+        return await self._search(stream.kind.name, query.at(clock.now()), await stream.snapshot())
 
     async def forget(self, stream: Stream, identity: str) -> int:
         try:

@@ -9,16 +9,16 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from trodden.connectors.decoded import Rejection
 from trodden.connectors.messages import MessageDecoder
+from trodden.connectors.store.reading import screened
 from trodden.core.snapshot import Snapshot
 from trodden.core.times import SECOND, iso
 from trodden.core.window import Window
 from trodden.daemon import clock
-from trodden.daemon.config import StreamConfig
+from trodden.daemon.config.model import StreamConfig
 from trodden.daemon.health import log
 from trodden.daemon.metrics import Metrics
 
@@ -56,11 +56,10 @@ class Stream:
         metrics.lag.labels(name).set_function(self._lag)
 
     def load(self, batches: Iterable[pa.Table], edge: int) -> None:
-        """Fill a new window from the store. Settings may have changed, so the events are screened again."""
+        """Fill a new window from the store."""
         window = Window(self.kind, self.config.settings, edge)
         for events in batches:
-            faults = list(self.kind.screen(events, self.config.settings).values())
-            window.add(events.filter(~np.logical_or.reduce(faults)) if np.any(faults) else events)
+            window.add(screened(events, self.kind, self.config.settings, self.name).events)
         self._thread.submit(setattr, self, "_window", window)
         self._events_at_most = self._thread.submit(self._snapshot).result().events
 

@@ -2,7 +2,7 @@
 
 tampered.py crash MODULE:CLASS.METHOD before|after N     kill -9 at the Nth call
 tampered.py choke MODULE:CLASS.METHOD                    calls with "poison" in them fail
-    tampered.py fail MODULE:CLASS.METHOD                     every call fails
+tampered.py fail MODULE:CLASS.METHOD                     every call fails
 tampered.py clock                                        a year behind until ./corrected exists
 """
 

@@ -41,7 +41,7 @@ class Store(NamedTuple):
             horizon = Horizon(settings.window, stored.edge)
             for events in stored.events(held_too=True):
                 inside = horizon.holds(times_of(events))
-                yield self._screened(events if inside.all() else events.filter(inside), kind, settings)
+                yield screened(events if inside.all() else events.filter(inside), kind, settings, str(self.path))
 
     def _chosen(self, database: sqlite3.Connection, kind: str) -> str:
         kinds = stream_kinds(database)
@@ -56,14 +56,15 @@ class Store(NamedTuple):
             raise UsageError(f"the store {self.path} has no stream {self.stream!r:.80} of {kind}; {advice}")
         return self.stream or fitting[0]
 
-    def _screened(self, events: pa.Table, kind: Kind[Any, Any], settings: Settings) -> Decoded:
-        """The settings may be stricter than those that the events were stored under."""
-        tally, dropped = Tally(), np.zeros(events.num_rows, np.bool_)
-        for reason, fault in kind.screen(events, settings).items():
-            sample = str(self.path), reason.replace("_", " "), ""
-            tally.reject_each(reason, np.flatnonzero(fault & ~dropped), lambda _: sample)  # noqa: B023
-            dropped |= fault
-        return tally.decoded(events.filter(~dropped) if dropped.any() else events)
+
+def screened(events: pa.Table, kind: Kind[Any, Any], settings: Settings, source: str) -> Decoded:
+    """The settings may be stricter than those that the events were stored under."""
+    tally, dropped = Tally(), np.zeros(events.num_rows, np.bool_)
+    for reason, fault in kind.screen(events, settings).items():
+        sample = source, reason.replace("_", " "), ""
+        tally.reject_each(reason, np.flatnonzero(fault & ~dropped), lambda _: sample)  # noqa: B023
+        dropped |= fault
+    return tally.decoded(events.filter(~dropped) if dropped.any() else events)
 
 
 def stores_among(inputs: Sequence[Any], stream: str | None) -> tuple[list[Store], list[Any]]:

@@ -28,7 +28,6 @@ from trodden.daemon.output.html_page import page
 from trodden.daemon.output.tiles import Tiles
 from trodden.daemon.predicting import Predictor
 from trodden.daemon.resolve import Given
-from trodden.daemon.searching import search
 from trodden.daemon.service import Service
 from trodden.daemon.stream import Stream
 
@@ -68,9 +67,9 @@ def make_app(service: Service, control_token: str) -> FastAPI:
     NamedStream = Annotated[Stream, Depends(named_stream)]
 
     async def answer_to(request: Request, stream: Stream, given: Given) -> Answer:
-        query, default = stream.config.query(given, also_known=("format",)), service.defaults[stream.name]
+        query = stream.config.query(given, also_known=("format",))
         with service.metrics.query_seconds.labels(stream.name).time():
-            return await pool.run(request, default.answer if query == default.query else partial(search, stream, query))
+            return await pool.run(request, partial(service.answer, stream, query))
 
     @app.get("/", include_in_schema=False)
     async def dashboard() -> Response:

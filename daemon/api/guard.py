@@ -6,8 +6,8 @@ from urllib.parse import urlsplit
 
 from fastapi import HTTPException, Request
 
-from trodden.daemon.config import Tokens
-from trodden.daemon.sections import is_loopback
+from trodden.daemon.config.model import Tokens
+from trodden.daemon.config.sections import is_loopback
 
 Access = Literal["read", "write"]
 

@@ -11,8 +11,8 @@ from trodden.core.errors import UsageError
 from trodden.core.options import Option
 from trodden.core.times import SECOND, seconds
 from trodden.daemon.answer import Answer
+from trodden.daemon.config.sections import ServiceOptions
 from trodden.daemon.output import MEDIA_TYPES
-from trodden.daemon.sections import ServiceOptions
 
 T = TypeVar("T")
 _MOST_WAITING = 64

@@ -9,7 +9,7 @@ from urllib.request import ProxyHandler, Request, build_opener
 import click
 
 from trodden.core.errors import UsageError
-from trodden.daemon.sections import READ_TOKEN_VARIABLE, is_loopback
+from trodden.daemon.config.sections import READ_TOKEN_VARIABLE, is_loopback
 
 
 def ask(base: str, path: str, token: str | None, body: bytes | None = None) -> bytes:

@@ -6,7 +6,7 @@ import click
 
 from trodden.connectors.store.database import FILE_NAME, back_up
 from trodden.daemon.cli.flags import with_config
-from trodden.daemon.config import state_folder
+from trodden.daemon.config.reading import state_folder
 
 
 @click.command("backup")

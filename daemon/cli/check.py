@@ -14,7 +14,8 @@ from trodden.core.times import iso, retention
 from trodden.daemon import clock
 from trodden.daemon.cli.flags import with_config
 from trodden.daemon.cli.terminal import say
-from trodden.daemon.config import Config, ConfigError, load_config
+from trodden.daemon.config.model import Config
+from trodden.daemon.config.reading import ConfigError, load_config
 
 
 @click.command("check")

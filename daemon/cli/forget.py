@@ -12,7 +12,7 @@ from trodden.connectors.store.database import FILE_NAME, InUse, locked, open_for
 from trodden.core.errors import UsageError
 from trodden.daemon.cli.asking import ask
 from trodden.daemon.cli.flags import with_config
-from trodden.daemon.config import state_folder
+from trodden.daemon.config.reading import state_folder
 from trodden.daemon.control import find_daemon
 from trodden.daemon.forgetting import erase, scrub
 

@@ -13,9 +13,9 @@ from trodden.core.kinds import KINDS
 from trodden.daemon.cli.asking import ask
 from trodden.daemon.cli.flags import OptionsCommand, flags_for, given, output_flags, url_flag
 from trodden.daemon.cli.terminal import show, table_width
+from trodden.daemon.config.sections import READ_TOKEN_VARIABLE
 from trodden.daemon.output import MEDIA_TYPES, TABLE_TOP, suffix_format
 from trodden.daemon.output.table_text import answer_table
-from trodden.daemon.sections import READ_TOKEN_VARIABLE
 
 
 def ask_stream(url: str, stream: str, resource: str, options: dict[str, Any]) -> bytes:

@@ -12,7 +12,7 @@ from trodden.daemon.cli.flags import with_config
 @with_config
 def command(config: Path) -> None:
     """Run the daemon, by default with ./config.toml. SIGTERM stops it, and SIGHUP reloads its reports."""
-    from trodden.daemon.config import load_config
+    from trodden.daemon.config.reading import load_config
     from trodden.daemon.logs import set_up_logging
 
     loaded = load_config(config)

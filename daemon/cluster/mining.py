@@ -17,8 +17,8 @@ from trodden.core.crew import Crew
 from trodden.core.horizon import Horizon
 from trodden.core.query import Query
 from trodden.core.times import NO_TIME
+from trodden.daemon.account import Account
 from trodden.daemon.answer import Answer
-from trodden.daemon.asking import Intake
 from trodden.daemon.cluster import tasks
 from trodden.daemon.cluster.connection import Connection
 from trodden.daemon.cluster.pieces import File, NotSplittable, Piece, Span, pieces_of, size_of
@@ -47,7 +47,7 @@ class ClusterRun:
         self._newest = NO_TIME
         self._crowded = False
 
-    def read(self, stores: Sequence[Store], others: Sequence[Any], intake: Intake, progress: Progress | None) -> None:
+    def read(self, stores: Sequence[Store], others: Sequence[Any], account: Account, progress: Progress | None) -> None:
         total = size_of(stores, others)
         size = min(max(total // (_TASKS_A_THREAD * self._threads) + 1, SMALLEST_PIECE), LARGEST_PIECE)
         groups = min(max(-(-total // size), self._threads), _MOST_GROUPS)
@@ -56,8 +56,8 @@ class ClusterRun:
         self._groups = list(zip(*(read.groups for read in reads), strict=True))
         self._newest = max((read.summary.newest for read in reads), default=NO_TIME)
         for decoded in _accounts([receipt for read in reads for receipt in read.summary.receipts], others):
-            intake.add(decoded, 0)
-        intake.add(Decoded(NO_EVENTS), sum(read.summary.in_future for read in reads))
+            account.add(decoded)
+        account.add(Decoded(NO_EVENTS), sum(read.summary.in_future for read in reads))
 
     def _read(self, pieces: Sequence[Piece], groups: int, progress: Progress | None) -> list[_Read]:
         outputs = [delayed(Task(tasks.read, self._job, piece, groups), nout=1 + groups)() for piece in pieces]

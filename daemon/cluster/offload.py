@@ -1,6 +1,8 @@
 """A daemon's heavy searches, on the workers for as long as they are there."""
 
 import asyncio
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from prometheus_client import Gauge
@@ -15,6 +17,7 @@ from trodden.daemon.cluster.options import ClusterAway
 from trodden.daemon.cluster.tasks import Job, Prepared, Task, search
 from trodden.daemon.health import log
 from trodden.daemon.metrics import Metrics
+from trodden.daemon.searching import search_here, with_crew
 
 _CHECK_SECONDS = 2
 
@@ -22,13 +25,13 @@ _CHECK_SECONDS = 2
 class Offload:
     def __init__(self, address: str, heavy_seconds: float, metrics: Metrics) -> None:
         silence_dask()
-        self.heavy_seconds = heavy_seconds
-        self.problem: str | None = "the daemon is still connecting to it"
+        self._heavy_seconds = heavy_seconds
+        self._problem: str | None = "the daemon is still connecting to it"
         """Why the cluster cannot be used just now."""
         self._address = address
         self._connection: Connection | None = None
         connected = Gauge("trodden_cluster_connected", "1 while workers can take searches.", registry=metrics.registry)
-        connected.set_function(lambda: self.problem is None)
+        connected.set_function(lambda: self._problem is None)
 
     async def run(self) -> None:
         """Keep connected. The daemon is ready without a cluster, so this is no matter for /readyz."""
@@ -38,12 +41,12 @@ class Offload:
                 problem = None
             except Exception as error:  # nothing about the cluster may stop the daemon
                 problem = str(error)
-            if problem != self.problem:
+            if problem != self._problem:
                 if problem:
                     log.warning("cluster: %s; searching locally", problem)
                 else:
                     log.info("cluster: heavy searches go to the workers of %s", self._address)
-            self.problem = problem
+            self._problem = problem
             await asyncio.sleep(_CHECK_SECONDS)
 
     def _check(self) -> None:
@@ -53,14 +56,33 @@ class Offload:
             raise ClusterAway(f"lost the scheduler at {self._address}")
         if not self._connection:
             self._connection = Connection(self._address)
-        elif self.problem:
+        elif self._problem:
             self._connection.check_versions()
         self._connection.require_workers()
 
-    def answer(self, kind: str, query: Query, snapshot: Snapshot[Any], crew: Crew) -> Answer:
+    async def search(self, kind: str, query: Query, snapshot: Snapshot[Any]) -> Answer:
+        local = asyncio.create_task(search_here(kind, query, snapshot))
+        try:
+            # Most searches end sooner than their units could be sent.
+            if self._heavy_seconds and (await asyncio.wait([local], timeout=self._heavy_seconds))[0]:
+                return local.result()
+            if not (problem := self._problem):
+                local.cancel()
+                try:
+                    return await with_crew(partial(self._on_workers, kind, query, snapshot))
+                except ClusterAway as error:
+                    problem, local = str(error), asyncio.create_task(search_here(kind, query, snapshot))
+            answer = await local
+        finally:
+            local.cancel()
+            await asyncio.wait([local])
+        notes = [*answer["notes"], f"This was searched locally, since the cluster is away: {problem}."]
+        return replace(answer, envelope={**answer.envelope, "notes": notes})
+
+    def _on_workers(self, kind: str, query: Query, snapshot: Snapshot[Any], crew: Crew) -> Answer:
         """Blocks. The units are sent anew each time, so that workers hold nothing."""
         if not (connection := self._connection):
-            raise ClusterAway(self.problem)
+            raise ClusterAway(self._problem)
         job, units = Job(kind, snapshot.settings, FOREVER), Prepared.of_snapshot(snapshot, crew)
         task, futures = Task(search, job, query, snapshot.crowded, connection.require_workers()), []
         try:

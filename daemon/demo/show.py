@@ -21,7 +21,8 @@ from trodden.connectors.mqtt.publishing import Publisher, publisher
 from trodden.core.errors import UsageError
 from trodden.daemon.api.server import listen_on
 from trodden.daemon.cli.terminal import table_width
-from trodden.daemon.config import Tokens, parse_config
+from trodden.daemon.config.model import Tokens
+from trodden.daemon.config.reading import parse_config
 from trodden.daemon.demo import town
 from trodden.daemon.demo.incidents import incidents
 from trodden.daemon.demo.sensors import stations
@@ -30,7 +31,6 @@ from trodden.daemon.demo.town import Sent
 from trodden.daemon.demo.vehicles import vehicles
 from trodden.daemon.output.table_text import answer_table
 from trodden.daemon.running import run_daemon
-from trodden.daemon.searching import search
 from trodden.daemon.service import Service
 
 _HISTORY_SECONDS = 2 * 24 * 3600
@@ -125,7 +125,7 @@ class _Upcoming:
 
 async def _print_patterns(service: Service, name: str, top: int) -> None:
     stream = service.streams[name]
-    answer = await search(stream, stream.config.query({"top": top}))
+    answer = await service.answer(stream, stream.config.query({"top": top}))
     title = f"{name}: frequent {answer['kind']} in {answer['input']['events']:,} events, at {time.strftime('%H:%M:%S')}"
     click.echo(f"\n{click.style(title, bold=True)}\n{answer_table(answer.to_dict(), table_width())}", nl=False)
 

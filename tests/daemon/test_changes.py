@@ -24,7 +24,7 @@ from trodden.core.times import DAY, MINUTE, SECOND, iso
 from trodden.core.window import Window
 from trodden.daemon import changes
 from trodden.daemon.changes import Changes, Tracker
-from trodden.daemon.sections import ReportOptions
+from trodden.daemon.config.sections import ReportOptions
 
 
 @pytest.fixture(autouse=True)

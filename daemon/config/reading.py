@@ -5,23 +5,18 @@ import re
 import tomllib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, field
-from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
-from trodden.connectors.expressions import simplified
 from trodden.connectors.files import check_settings
-from trodden.connectors.mqtt.options import Broker, MqttOptions, read_secret
+from trodden.connectors.mqtt.options import MqttOptions, read_secret
 from trodden.connectors.topics import TopicPattern
-from trodden.core.errors import UsageError, suggest
+from trodden.core.errors import UsageError
 from trodden.core.kinds import KINDS, KindEntry, kind_named
 from trodden.core.options import Option, Options
-from trodden.core.query import Query, Settings
 from trodden.daemon.cluster.options import ClusterOptions
-from trodden.daemon.output import SERVED_TOP, format_by_suffix
-from trodden.daemon.resolve import Given, resolve_query, resolve_settings, unknown_option
-from trodden.daemon.sections import (
+from trodden.daemon.config.model import Config, Destination, ReportConfig, StreamConfig, Tokens
+from trodden.daemon.config.sections import (
     READ_TOKEN_VARIABLE,
     WRITE_TOKEN_VARIABLE,
     ReportOptions,
@@ -29,6 +24,9 @@ from trodden.daemon.sections import (
     SourceOptions,
     is_loopback,
 )
+from trodden.daemon.config.slips import misplaced, refuse_clashes, refuse_misspelt_fields
+from trodden.daemon.output import SERVED_TOP, format_by_suffix
+from trodden.daemon.resolve import Given, resolve_settings, unknown_option
 
 T = TypeVar("T", bound=Options)
 _NAME = re.compile(r"\w[\w.-]{0,63}")
@@ -41,61 +39,6 @@ class ConfigError(UsageError):
         more = f" (and {len(faults) - 1} more; `trodden check` lists them)" if faults[1:] else ""
         super().__init__(faults[0] + more)
         self.faults = faults
-
-
-class Destination(NamedTuple):
-    medium: str
-    target: str = ""
-    format: str = "json"
-
-
-@dataclass(frozen=True)
-class ReportConfig:
-    options: ReportOptions
-    destinations: tuple[Destination, ...]
-    query: Query
-
-
-@dataclass(frozen=True)
-class StreamConfig:
-    entry: KindEntry
-    topics: tuple[str, ...]
-    files: tuple[str, ...]
-    settings: Settings
-    defaults: Given
-    reports: Mapping[str, ReportConfig] = field(default_factory=dict)
-
-    def query(self, given: Given, also_known: tuple[str, ...] = ()) -> Query:
-        query = resolve_query(self.entry, self.settings, self.defaults, given, also_known=also_known)
-        query.check_override(resolve_query(self.entry, self.settings, self.defaults))
-        return query
-
-
-class Tokens(NamedTuple):
-    read: str | None = None
-    write: str | None = None
-
-
-@dataclass(frozen=True)
-class Config:
-    service: ServiceOptions
-    state: Path
-    tokens: Tokens = field(repr=False)
-    mqtt: MqttOptions | None
-    broker: Broker | None
-    streams: Mapping[str, StreamConfig]
-    cluster: ClusterOptions
-
-    def fixed(self) -> dict[str, object]:
-        """By key, all that only a restart can change."""
-        sections: dict[str, Options | None] = {"service": self.service, "mqtt": self.mqtt, "cluster": self.cluster}
-        values: dict[str, object] = {"a token": self.tokens}
-        for name, stream in self.streams.items():
-            sections[key := f"streams.{name}"] = stream.settings
-            values |= {f"{key}.kind": stream.entry, f"{key}.topics": stream.topics, f"{key}.files": stream.files}
-        for key, options in sections.items():
-            values |= {f"{key}.{name}": getattr(options, name) for name in options.declared()} if options else {}
-        return values
 
 
 def load_config(path: Path) -> Config:
@@ -168,14 +111,14 @@ class _Reader:
 
     def _section(self, key: str, options: type[T], table: object) -> T:
         declared = options.declared()
-        valid = self._valid(key, self._table(key, table), declared, lambda name: _misplaced(name, declared))
+        valid = self._valid(key, self._table(key, table), declared, lambda name: misplaced(name, declared))
         with self._at(key):
             return options.parse(valid)
         return options()
 
     def config(self, document: Mapping[str, Any]) -> Config:
         for key in document.keys() - _SECTIONS:
-            self.faults.append(f"{key}: {_misplaced(key, _SECTIONS)}")
+            self.faults.append(f"{key}: {misplaced(key, _SECTIONS)}")
         service = self._section("service", ServiceOptions, document.get("service", {}))
         tokens, mqtt, broker, streams = Tokens(), None, None, {}
         with self._at("service"):
@@ -191,7 +134,7 @@ class _Reader:
             with self._at(f"streams.{name}"):
                 streams[name] = self._stream(f"streams.{name}", table)
         with self._at("streams"):
-            _refuse_clashes(streams)
+            refuse_clashes(streams)
         return Config(service, self._folder / service.state, tokens, mqtt, broker, streams, cluster)
 
     def _cluster(self, document: Mapping[str, Any]) -> ClusterOptions:
@@ -229,7 +172,7 @@ class _Reader:
         entry, reports = kind_named(table.pop("kind")), table.pop("reports", {})
         sections = [options.declared() for options in (SourceOptions, entry.settings, entry.query)]
         declared = {name: option for section in sections for name, option in section.items()}
-        valid = self._valid(key, table, declared, lambda name: _misplaced(name, (*declared, "reports"), entry))
+        valid = self._valid(key, table, declared, lambda name: misplaced(name, (*declared, "reports"), entry))
         given_sources, given_settings, defaults = ({k: v for k, v in valid.items() if k in s} for s in sections)
         sources, settings = SourceOptions.parse(given_sources), resolve_settings(entry, given_settings, self._folder)
         if len(valid) == len(table):
@@ -239,7 +182,7 @@ class _Reader:
             if sources.topics and not self._has_mqtt:
                 raise UsageError("needs an [mqtt] section with the broker's url")
             for topic in sources.topics:
-                _refuse_misspelt_fields(TopicPattern(topic).names, entry, settings)
+                refuse_misspelt_fields(TopicPattern(topic).names, entry, settings)
         files = tuple(_absolute_glob(self._folder, pattern) for pattern in sources.files)
         configs: dict[str, ReportConfig] = {}
         stream = StreamConfig(entry, sources.topics, files, settings, {"top": SERVED_TOP, **defaults}, configs)
@@ -272,43 +215,5 @@ class _Reader:
         return Destination(medium, target)
 
 
-def _refuse_misspelt_fields(names: list[str], entry: KindEntry, settings: Settings) -> None:
-    """A level may have any name, but one that is nearly a field's, and that nothing refers to, is a slip."""
-    fields = entry.load().fields(settings, {})
-    known = {word for field in fields for word in (field.name, *field.synonyms, *field.fallbacks)}
-    for name in names:
-        is_known = simplified(name) in known or name in str((settings.fields, settings.skip_if))
-        if not is_known and (nearest := get_close_matches(name, [field.name for field in fields], 1, 0.82)):
-            raise UsageError(f"{{{name}}} is no field; did you mean {{{nearest[0]}}}? Write + for a level to pass over")
-
-
 def _absolute_glob(folder: Path, pattern: str) -> str:
     return str(Path(glob.escape(str(folder))) / Path(pattern).expanduser())
-
-
-def _misplaced(name: str, known: Mapping[str, Option] | tuple[str, ...], entry: KindEntry | None = None) -> UsageError:
-    homes: dict[str, type[Options]] = {
-        "service": ServiceOptions,
-        "mqtt": MqttOptions,
-        "cluster": ClusterOptions,
-        "streams.NAME": SourceOptions,
-        "streams.NAME.reports.NAME": ReportOptions,
-    }
-    for home, options in homes.items():
-        if name in options.declared():
-            return UsageError(f"{name} belongs under [{home}]")
-    if entry:
-        return unknown_option(entry, name, tuple(known))
-    if any(name in kind.settings.declared() | kind.query.declared() for kind in KINDS.values()):
-        return UsageError(f"{name} belongs under [streams.NAME]")
-    return UsageError(f"unknown key; {suggest(name, known)}")
-
-
-def _refuse_clashes(streams: Mapping[str, StreamConfig]) -> None:
-    reports = [report for stream in streams.values() for report in stream.reports.values()]
-    targets = [to[:2] for report in reports for to in report.destinations if to.target]
-    for medium, target in targets:
-        if targets.count((medium, target)) > 1:
-            raise UsageError(f"two reports are sent to {medium}:{target}, and would overwrite each other")
-        if medium == "file" and any(Path(target).match(files) for stream in streams.values() for files in stream.files):
-            raise UsageError(f"a report is sent to {target}, which a stream follows as its input")

@@ -1,0 +1,1 @@
+"""config.toml: its options, reading it, and what comes of that."""
