@@ -1,26 +1,23 @@
-"""How kernels are compiled: without the GIL, and cached on disk under a key that covers their callees."""
+"""How kernels are compiled: without the GIL, and with a flag that stops them."""
 
-import hashlib
-import os
-import sys
 from collections.abc import Callable
-from functools import cache
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-import platformdirs
 from numba.extending import intrinsic, overload
 from numpy.typing import NDArray
+
+from trodden.core.kernel_cache import keep_on_disk
 
 F = TypeVar("F", bound=Callable[..., Any])
 StopFlag = NDArray[np.uint8]
 
 
 def kernel(function: F) -> F:
-    """Compile a function that Python calls."""
-    return _compile(function)
+    """Compile a function that Python calls. Its helpers' code is cached within its own."""
+    keep_on_disk(compiled := _compile(function))
+    return compiled
 
 
 def helper(function: F) -> F:
@@ -39,38 +36,7 @@ def lean(function: F) -> F:
 
 
 def _compile(function: F, **flags: bool) -> F:
-    folder = _cache_folder()
-    outer = numba.config.CACHE_DIR
-    if folder:
-        # Numba's own key misses an edit to a callee in another file.
-        numba.config.CACHE_DIR = str(folder / _digest(function.__module__))
-    try:
-        cached = bool(folder) and not flags  # a helper's code is cached within its callers'
-        compiler = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, cache=cached, **flags)
-        return cast(F, compiler(function))
-    finally:
-        numba.config.CACHE_DIR = outer
-
-
-@cache
-def _cache_folder() -> Path | None:
-    folder = Path(os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_path("trodden"))
-    try:
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    except OSError:
-        return None
-    return folder if os.access(folder, os.W_OK) else None
-
-
-@cache
-def _digest(module_name: str) -> str:
-    """A hash of a module's source, its constants, and the same for every module that it imports a kernel from."""
-    module = sys.modules[module_name]
-    values = vars(module)
-    callees = {value.py_func.__module__ for value in values.values() if hasattr(value, "py_func")} | {__name__}
-    constants = [(name, value) for name, value in values.items() if isinstance(value, int | float)]
-    parts = [Path(str(module.__file__)).read_bytes(), constants, *map(_digest, sorted(callees - {module_name}))]
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+    return cast(F, numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **flags)(function))
 
 
 def stopped(flag: StopFlag) -> bool:

@@ -99,3 +99,8 @@ class SupportQuery(Query):
         """The least and greatest whole support among this many units, both included."""
         most = math.floor(self.max_support.of(units)) if self.max_support else 2**62
         return max(1, math.ceil(self.min_support.of(units))), most
+
+
+def check_lengths(least: int, most: int | None) -> None:
+    if most and most < least:
+        raise UsageError(f"max_length ({most}) is below min_length ({least})")

@@ -5,7 +5,7 @@ from typing import Self
 
 from trodden.core.errors import UsageError
 from trodden.core.options import Value, option
-from trodden.core.query import Settings, SupportQuery
+from trodden.core.query import Settings, SupportQuery, check_lengths
 from trodden.core.routes.shapes import Shapes, read_areas, read_shapes
 from trodden.core.times import DURATION, POSITIVE_DURATION
 from trodden.core.values import METRES, TEXT, THRESHOLD, WORDS, Threshold, choice, quantity, whole
@@ -57,8 +57,7 @@ class RouteQuery(SupportQuery):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.max_length and self.max_length < self.min_length:
-            raise UsageError(f"max_length ({self.max_length}) is below min_length ({self.min_length})")
+        check_lengths(self.min_length, self.max_length)
 
     def check_override(self, default: Self) -> None:
         super().check_override(default)

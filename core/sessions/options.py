@@ -5,9 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
-from trodden.core.errors import UsageError
 from trodden.core.options import Value, option
-from trodden.core.query import Settings, SupportQuery
+from trodden.core.query import Settings, SupportQuery, check_lengths
 from trodden.core.times import DURATION
 from trodden.core.values import FLAG, TEXT, TEXTS, THRESHOLD, Threshold, choice, whole
 
@@ -64,5 +63,4 @@ class PatternQuery(SupportQuery):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.max_length and self.max_length < self.min_length:
-            raise UsageError(f"max_length ({self.max_length}) is below min_length ({self.min_length})")
+        check_lengths(self.min_length, self.max_length)
