@@ -6,7 +6,7 @@ Numba. `recount` (RECOUNTER) measures given patterns, and a kind that predicts h
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, cast
@@ -37,9 +37,10 @@ class KindEntry:
     def query(self) -> type[Query]:
         return cast(type[Query], self._part("options", "QUERY"))
 
-    def row(self, pattern: Mapping[str, Any]) -> dict[str, str]:
-        """One pattern of a JSON answer as a row of a table for people, by heading."""
-        return cast(dict[str, str], self._part("show", "row")(pattern))
+    @property
+    def row(self) -> Callable[[Mapping[str, Any]], dict[str, str]]:
+        """Makes one pattern of a JSON answer a row of a table for people, by heading."""
+        return cast(Callable[[Mapping[str, Any]], dict[str, str]], self._part("show", "row"))
 
     def load(self) -> Kind[Any, Any]:
         return cast("Kind[Any, Any]", self._part("kind", "KIND"))

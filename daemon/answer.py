@@ -19,7 +19,7 @@ from trodden.core.times import iso
 from trodden.daemon.output import TABLE_TOP, checked_format, format_by_suffix
 from trodden.daemon.output.csv_text import csv_rows
 from trodden.daemon.output.html_page import page
-from trodden.daemon.output.json_text import json_rows
+from trodden.daemon.output.json_text import json_objects, json_rows
 from trodden.daemon.output.table_text import answer_table
 from trodden.daemon.output.tiles import Tiles
 
@@ -79,7 +79,7 @@ class Answer:
         entry = KINDS[self.envelope["kind"]]
         match checked_format(entry, format):
             case "table":
-                yield answer_table(self.to_dict(), width).encode()
+                yield answer_table({**self.envelope, "patterns": json_objects(self.result.patterns)}, width).encode()
             case "json":
                 yield msgspec.json.encode(self.envelope)[:-1] + b',"patterns":['
                 yield from json_rows(self.result.patterns, ",")

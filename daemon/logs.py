@@ -4,7 +4,7 @@ import json
 import logging
 
 from trodden.core.times import iso
-from trodden.daemon.output.table_text import printable
+from trodden.daemon.output.layout import printable
 
 
 class _Formatter(logging.Formatter):

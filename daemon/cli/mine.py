@@ -44,7 +44,7 @@ def _mine(entry: KindEntry, files: tuple[str, ...], format: str | None, output: 
 
     from trodden.daemon.compiling import on_first_compile
     from trodden.daemon.library import MiningJob
-    from trodden.daemon.output.table_text import table_lines
+    from trodden.daemon.output.layout import table_lines
 
     stream, scheduler = flags.pop("stream"), flags.pop("scheduler")
     job = MiningJob(

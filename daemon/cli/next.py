@@ -13,7 +13,7 @@ from trodden.daemon.cli.flags import OptionsCommand, flags_for, given, url_flag
 from trodden.daemon.cli.query import ask_stream
 from trodden.daemon.cli.terminal import show, table_width
 from trodden.daemon.config.sections import READ_TOKEN_VARIABLE
-from trodden.daemon.output.table_text import printable, table_lines
+from trodden.daemon.output.layout import printable, table_lines
 
 
 def _next(stream: str, url: str, format: str, **flags: Any) -> None:

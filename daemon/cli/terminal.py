@@ -12,7 +12,7 @@ _PATIENCE_SECONDS = 0.5
 
 
 def say(text: str) -> None:
-    from trodden.daemon.output.table_text import printable
+    from trodden.daemon.output.layout import printable
 
     print(f"trodden: {printable(text)}", file=sys.stderr, flush=True)
 

@@ -1,6 +1,7 @@
 """Arrow rows as JSON, a column at a time: no Python object is made for a pattern."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import msgspec
 import pyarrow as pa
@@ -16,6 +17,12 @@ def json_rows(table: pa.Table, separator: str) -> Iterator[bytes]:
         if start:
             yield separator.encode()
         yield pc.binary_join(pa.ListArray.from_arrays([0, len(rows)], rows), separator)[0].as_buffer().to_pybytes()
+
+
+def json_objects(table: pa.Table) -> Iterator[dict[str, Any]]:
+    """The rows as a reader of the JSON sees them. Made one at a time, they never burden the garbage collector."""
+    for lines in json_rows(table, "\n"):
+        yield from map(msgspec.json.decode, lines.strip().splitlines())
 
 
 def _json(values: pa.Array) -> pa.Array:

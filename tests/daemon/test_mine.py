@@ -18,7 +18,7 @@ import trodden as library
 from tests.daemon.fleet import FLEET, as_csv, convoy
 from tests.processes import PATIENCE, TRODDEN, trodden
 from trodden.daemon.output.json_text import json_rows
-from trodden.daemon.output.table_text import table_lines
+from trodden.daemon.output.layout import table_lines
 
 
 @pytest.fixture
