@@ -10,13 +10,15 @@ import msgspec
 from msgspec.structs import replace
 
 from trodden.connectors.decoded import Decoded, Tally, gathered, merged
-from trodden.connectors.files import check_settings, explained, files_matching, is_archive, read_source
-from trodden.connectors.formats import open_format
+from trodden.connectors.fields.checking import check_settings
+from trodden.connectors.files import read_source
+from trodden.connectors.formats import open_lines
 from trodden.connectors.formats.base import LineFormat
 from trodden.connectors.limits import MAX_ROW_LINES, MIB
+from trodden.connectors.paths import explained, files_matching
 from trodden.connectors.positions import Position, Stamp
 from trodden.connectors.rotation import relocate, stamps_of
-from trodden.connectors.streams import Source
+from trodden.connectors.streams.sources import Source
 from trodden.core.errors import UsageError
 from trodden.core.kind import Kind
 from trodden.core.query import Settings
@@ -147,15 +149,10 @@ class Follower:
 
     def _line_reader(self, path: str, file: IO[bytes], position: Position, now: int) -> LineFormat | None:
         """A reader that has seen the file up to the position; none if the file can only be read whole."""
-        source = Source.of(_printable(path), file)
-        if not source.is_plain or is_archive(source) or not source.head.strip():
-            return None
-        reader, source = open_format(source, position.origin, self._kind, self._settings, has_clock=True)
-        if not source.is_plain or not isinstance(reader, LineFormat):
-            return None
-        file.seek(0)
-        for block in reader.splitter.blocks(file, position.offset):
-            list(reader.decoder.feed(reader.parse(block), now))
+        reader = open_lines(_printable(path), file, position.origin, self._kind, self._settings, has_clock=True)
+        if reader:
+            for block in reader.splitter.blocks(file, position.offset):
+                list(reader.decoder.feed(reader.parse(block), now))
         return reader
 
     def _read_lines(

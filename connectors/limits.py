@@ -1,5 +1,7 @@
 """The limits on input. Each is far above real use, and what passes one is refused."""
 
+from trodden.core.errors import UsageError
+
 MIB = 2**20
 
 MAX_MESSAGE_BYTES = 16 * MIB
@@ -26,3 +28,13 @@ FREE_EXPANSION_BYTES = 256 * MIB
 
 def size_text(limit: int) -> str:
     return f"{limit // MIB:,} MiB"
+
+
+def check_document_size(size: int) -> None:
+    if size > MAX_DOCUMENT_BYTES:
+        raise UsageError(f"it holds over {size_text(MAX_DOCUMENT_BYTES)} in one piece; use CSV, JSON Lines or Parquet")
+
+
+def check_expansion(packed: int, unpacked: int) -> None:
+    if unpacked > max(FREE_EXPANSION_BYTES, MAX_EXPANSION * packed):
+        raise UsageError(f"it expands to over {MAX_EXPANSION} times its size; if that is right, unpack it first")

@@ -8,8 +8,8 @@ from pathlib import Path, PurePath
 
 from msgspec.structs import replace
 
+from trodden.connectors.paths import bare_name
 from trodden.connectors.positions import Position, Stamp
-from trodden.connectors.streams import bare_name
 
 
 def stamps_of(paths: Iterable[str]) -> dict[str, Stamp]:

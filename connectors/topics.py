@@ -1,10 +1,14 @@
 """MQTT topic filters whose levels may name fields, as in gps/{device}."""
 
 import re
+from collections.abc import Sequence
+from functools import lru_cache
 
 from trodden.core.errors import UsageError
 
 _MAX_TOPIC_BYTES = 65535
+_CACHED_TOPICS = 2**16
+_CACHED_TOPIC_LETTERS = 256
 _VARIABLE = re.compile(r"\{(\w+)\}")
 
 
@@ -25,6 +29,24 @@ class TopicPattern:
         """The fields that the topic gives, if it is one of this pattern's."""
         found = self._expression.fullmatch(topic)
         return dict(zip(self.names, found.groups(), strict=True)) if found else None
+
+
+class Topics:
+    """A stream's patterns, of which the first that matches counts."""
+
+    def __init__(self, patterns: Sequence[str]) -> None:
+        self._patterns = list(map(TopicPattern, patterns))
+        self.filters = list(dict.fromkeys(pattern.filter for pattern in self._patterns))
+        self._cached_match = lru_cache(_CACHED_TOPICS)(self._match)
+
+    def match(self, topic: str) -> dict[str, str] | None:
+        return self._cached_match(topic) if len(topic) <= _CACHED_TOPIC_LETTERS else self._match(topic)
+
+    def _match(self, topic: str) -> dict[str, str] | None:
+        for pattern in self._patterns:
+            if (fields := pattern.match(topic)) is not None:
+                return fields
+        return None
 
 
 def _level_expression(level: str) -> str:

@@ -3,8 +3,8 @@
 import asyncio
 from contextlib import suppress
 
-from trodden.connectors.files import files_matching
 from trodden.connectors.follow import Follower
+from trodden.connectors.paths import files_matching
 from trodden.daemon import clock
 from trodden.daemon.health import log
 from trodden.daemon.ingest import Ingest

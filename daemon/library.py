@@ -7,7 +7,8 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any
 
-from trodden.connectors.files import Progress, check_settings, read_inputs
+from trodden.connectors.fields.checking import check_settings
+from trodden.connectors.files import Progress, read_inputs
 from trodden.connectors.store.reading import Store, stores_among
 from trodden.core.crew import Crew
 from trodden.core.errors import UsageError

@@ -23,4 +23,3 @@ class Spelling:
     group_marks: set[bytes] = field(default_factory=set)
     has_semicolons: bool = False
     has_numeric_times: bool = False
-    notes: list[str] = field(default_factory=list)

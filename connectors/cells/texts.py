@@ -30,6 +30,16 @@ def read_texts(cells: pa.Array) -> Read:
     return values, any_of(flags(pa.array(bad).take(cells.indices)))
 
 
+def read_lists(cells: pa.Array) -> Read:
+    """Lists of texts without their empty ones; a list that has none left is null."""
+    texts, bad = read_texts(cells.flatten())
+    owners = pc.list_parent_indices(cells).to_numpy()
+    counts = np.bincount(owners[flags(texts.is_valid())], minlength=len(cells))
+    offsets = np.concatenate([[0], counts.cumsum()]).astype(np.int32)
+    lists = pa.ListArray.from_arrays(offsets, texts.drop_null(), mask=pa.array(counts == 0))
+    return lists, None if bad is None else any_of(np.bincount(owners[bad], minlength=len(cells)) > 0)
+
+
 def _judge(texts: pa.Array) -> tuple[Mask, Mask]:
     lengths = pc.binary_length(texts).to_numpy(zero_copy_only=False)
     bad = lengths > MAX_TEXT_BYTES

@@ -72,6 +72,7 @@ def _typed(texts: pa.Array, spelling: Spelling) -> pa.Array:
 
 def _from_typed(cells: pa.Array, spelling: Spelling) -> Ints:
     if not pa.types.is_timestamp(cells.type):
+        _refuse_dates(cells.to_numpy(), spelling)
         return _from_numbers(cells.to_numpy(), spelling)
     micros: Ints = cells.view(pa.int64()).to_numpy()
     if cells.type.unit != "us":
@@ -86,8 +87,6 @@ def _from_numbers(numbers: NDArray[Any], spelling: Spelling) -> Ints:
         return _from_local(_scaled(np.rint((np.minimum(sizes, 1e9) - _EXCEL_EPOCH) * (DAY / 1000)), np.array(1)), zone)
     if unit in _UNITS:
         return _scaled(numbers, np.array(_UNITS.index(unit)))
-    if spelling.learns and not spelling.has_numeric_times:
-        _refuse_dates(sizes, spelling)
     micros = _scaled(numbers, np.searchsorted(_UNIT_STARTS, sizes, "right"))
     # As milliseconds, 20260514080000 would be in the 27th century.
     if (compact := (sizes >= 1.9e13) & (sizes < 2.2e13)).any():
@@ -99,23 +98,22 @@ def _from_numbers(numbers: NDArray[Any], spelling: Spelling) -> Ints:
     return micros
 
 
-def _refuse_dates(sizes: NDArray[np.float64], spelling: Spelling) -> None:
-    """Numbers that all look like dates would otherwise be read as moments of 1970."""
-    least, most, meaning = sizes.min(), sizes.max(), None
-    is_day_number = 30_000 < least <= most < 60_000
-    if is_day_number and (np.abs(sizes - sizes.round(3)) > 1e-9).any():
-        meaning = "a spreadsheet's day number; set time_format to excel"
-    elif 19_000_101 <= least <= most < 21_000_000:
-        whole = sizes.astype(np.int64)
-        if days_since_epoch(whole // 10_000, whole // 100 % 100, whole % 100)[1].all():
-            meaning = "a date; set time_format to %Y%m%d"
-    if meaning:
-        raise Undecided(0, f"the time {sizes[0]:.12g} may be {meaning}, or to s for seconds")
+def _refuse_dates(numbers: NDArray[Any], spelling: Spelling) -> None:
+    """A file whose numbers look like dates would otherwise be read as moments of 1970."""
+    if not spelling.learns or spelling.has_numeric_times or spelling.settings.time_format in ("excel", *_UNITS):
+        return
+    if not (filled := numbers[numbers != 0]).size:  # a formula gives 0 for an empty cell
+        return
+    whole = np.clip(filled, 0, 1e9).astype(np.int64)
+    is_date = days_since_epoch((whole // 10_000).clip(1900, 2099), whole // 100 % 100, whole % 100)[1]
+    meanings = {
+        "a spreadsheet's day number; set time_format to excel": (whole >= 30_000) & (whole < 60_000),
+        "a date; set time_format to %Y%m%d": (whole >= 19_000_000) & (whole < 21_000_000) & is_date,
+    }
+    for meaning, fitting in meanings.items():
+        if fitting.mean() >= 0.75:
+            raise Undecided(0, f"the time {filled[fitting.argmax()]:.12g} may be {meaning}, or to s for seconds")
     spelling.has_numeric_times = True
-    if is_day_number:
-        spelling.notes.append(
-            "The times are read as seconds; if they are a spreadsheet's days, set time_format to excel."
-        )
 
 
 def _scaled(numbers: NDArray[Any], units: NDArray[np.intp]) -> Ints:
@@ -144,13 +142,16 @@ def _from_local(micros: Ints, zone: ZoneInfo) -> Ints:
 
 def _from_layouts(texts: pa.Array, layouts: Layouts, spelling: Spelling) -> Ints:
     micros = np.full(len(texts), NO_TIME)
-    pattern, dates = _pattern(spelling), []
-    # The longest first, since only a fraction shows that a number may be a spreadsheet's day.
-    for layout, rows in sorted(layouts, key=lambda pair: -len(pair[0])):
+    pattern, numbers, dates = _pattern(spelling), [], []
+    for layout, rows in layouts:
         if not pattern and _NUMBER.fullmatch(layout):
-            micros[rows] = _from_numbers(_numbers(layouts.letters(rows), layout), spelling)
+            numbers.append((_numbers(layouts.letters(rows), layout), rows))
         elif match := match_layout(layout, pattern):
             dates.append((Written(match, layouts.letters(rows)), rows))
+    if numbers:
+        _refuse_dates(np.concatenate([values for values, _ in numbers]), spelling)
+    for values, rows in numbers:
+        micros[rows] = _from_numbers(values, spelling)
     if spelling.learns:
         spelling.date_orders.update(order for written, _ in dates for order in _orders_shown(written))
     for written, rows in dates:

@@ -2,14 +2,16 @@
 
 import re
 from importlib import import_module
-from typing import Any
+from typing import IO, Any
 
-from trodden.connectors.decoder import Decoder
-from trodden.connectors.formats.base import Format
-from trodden.connectors.plans import NotData, Planner
-from trodden.connectors.presets import preset_named
-from trodden.connectors.records import is_json
-from trodden.connectors.streams import HEAD_BYTES, Source, bare_name
+from trodden.connectors.fields.plans import NotData, Planner
+from trodden.connectors.fields.presets import preset_named
+from trodden.connectors.formats.base import Format, LineFormat
+from trodden.connectors.objects.parsing import is_json
+from trodden.connectors.paths import bare_name
+from trodden.connectors.rows.decoder import Decoder
+from trodden.connectors.streams.archives import is_archive
+from trodden.connectors.streams.sources import HEAD_BYTES, Source
 from trodden.core.events import Origin
 from trodden.core.kind import Kind
 from trodden.core.query import Settings
@@ -75,7 +77,7 @@ def _recognise(source: Source, settings: Settings) -> tuple[str, Source]:
         return name, source
     source = source.as_text(settings.encoding)
     if not name and b"\0" in source.head[:1024]:
-        raise NotData("it is in no format that can be read")
+        raise NotData("it is in no format that can be read; if it is text, set encoding, for instance to utf-16le")
     if not name and suffix in _LINE_SUFFIXES:
         name = "json"
     preset_format = preset_named(settings.preset).input_format if settings.preset else None
@@ -98,3 +100,15 @@ def open_format(
     constants = {"@file": path.stem, "@folder": path.parent.name}
     decoder = Decoder(Planner(kind, settings, Origin(origin, is_file=True), constants, has_clock=has_clock))
     return _class_of(name)(source, decoder), source
+
+
+def open_lines(
+    name: str, file: IO[bytes], origin: str, kind: Kind[Any, Any], settings: Settings, *, has_clock: bool = False
+) -> LineFormat | None:
+    """The reader for a file, if it can take the file's own bytes a few lines at a time."""
+    file.seek(0)
+    source = Source.of(name, file)
+    if not source.is_plain or is_archive(source) or not source.head.strip():
+        return None
+    reader, source = open_format(source, origin, kind, settings, has_clock=has_clock)
+    return reader if source.is_plain and isinstance(reader, LineFormat) else None

@@ -8,11 +8,12 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 import pyarrow as pa
 
-from trodden.connectors.decoder import Batch, Decoder, table_part
+from trodden.connectors.fields.plans import Plan
 from trodden.connectors.limits import MAX_LINE_BYTES
-from trodden.connectors.plans import Plan
-from trodden.connectors.sieve import Locate
-from trodden.connectors.streams import BLOCK_BYTES, Block, Source, Splitter
+from trodden.connectors.rows.batches import Batch, Locate, table_part
+from trodden.connectors.rows.decoder import Decoder
+from trodden.connectors.streams.blocks import BLOCK_BYTES, Block, Splitter
+from trodden.connectors.streams.sources import Source
 
 BATCH_ROWS = 100_000
 _THREADS = min(4, os.cpu_count() or 1)

@@ -13,12 +13,14 @@ from trodden.connectors.cells.arrays import flags, whole
 from trodden.connectors.cells.numbers import is_decimal
 from trodden.connectors.cells.texts import filled_strings
 from trodden.connectors.cells.times import iso_type
-from trodden.connectors.decoder import Batch, Decoder, table_part
-from trodden.connectors.expressions import Column
+from trodden.connectors.fields.expressions import Column
 from trodden.connectors.formats.base import LineFormat
 from trodden.connectors.formats.header import SEARCHED_ROWS, Header, find_header
 from trodden.connectors.formats.mending import RowShape, cells_of, mended
-from trodden.connectors.streams import HEAD_BYTES, Block, Source, count_of
+from trodden.connectors.rows.batches import Batch, table_part
+from trodden.connectors.rows.decoder import Decoder
+from trodden.connectors.streams.blocks import Block, count_of
+from trodden.connectors.streams.sources import HEAD_BYTES, Source
 from trodden.core.events import Field
 
 _SEPARATORS = ",;\t|"

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Sequence
 from operator import itemgetter
 from typing import NamedTuple
 
+from trodden.connectors.fields.plans import NotData, Plan, Planner
 from trodden.connectors.limits import MAX_COLUMNS
-from trodden.connectors.plans import NotData, Plan, Planner
 from trodden.core.errors import UsageError
 
 SEARCHED_ROWS = 50

@@ -1,24 +1,28 @@
 """JSON documents, GeoJSON, JSON Lines, and the lines of the OwnTracks Recorder."""
 
-import codecs
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import PurePath
 from typing import Any
-from urllib.parse import parse_qsl
 
 import msgspec
 
 from trodden.connectors.decoded import Tally
-from trodden.connectors.decoder import Batch, Decoder, Part
-from trodden.connectors.expressions import Constant
+from trodden.connectors.fields.expressions import Constant
+from trodden.connectors.fields.presets import apply_preset
 from trodden.connectors.formats.base import Format, LineFormat
-from trodden.connectors.geojson import Record
-from trodden.connectors.presets import apply_preset
-from trodden.connectors.records import JSON, BadJson, Shapes, are_plain, is_json, parse_json, records_in, shown
-from trodden.connectors.streams import Block, Source
+from trodden.connectors.objects.geojson import Record
+from trodden.connectors.objects.parsing import JSON, BadJson, is_json, parse_json, query_record, shown
+from trodden.connectors.objects.records import are_plain, records_in
+from trodden.connectors.objects.shapes import Shapes
+from trodden.connectors.objects.uniform import UniformRecords, uniform_records
+from trodden.connectors.rows.batches import Batch, Part
+from trodden.connectors.rows.decoder import Decoder
+from trodden.connectors.streams.blocks import Block
+from trodden.connectors.streams.sources import Source, well_formed
 from trodden.core.errors import UsageError
 
 _SLICE = 4000
@@ -34,9 +38,9 @@ class _Records(Format):
     def _choose_preset(self) -> None:
         apply_preset(self.planner, self.planner.settings.preset)
 
-    def _parts(self, records: list[Record]) -> list[Part]:
+    def _parts(self, records: list[Record] | UniformRecords) -> list[Part]:
         parts = self._shapes.parts(records)
-        devices = (source for part in parts for field, source in part.plan.sources if field.name == "device")
+        devices = filter(None, (part.plan.source_of("device") for part in parts))
         if self.planner.names_device and not all(isinstance(source, Constant) for source in devices):
             # Where some records name their device, one that does not is incomplete.
             self.planner.names_device = False
@@ -48,13 +52,14 @@ class _Records(Format):
 class JsonDocument(_Records):
     def read(self, source: Source) -> Iterator[Batch]:
         before = 0
-        for values in _slices(source.whole().removeprefix(codecs.BOM_UTF8)):
+        for text in _slices(well_formed(source.whole())):
             tally = Tally()
-            records = records_in(values, self._place, tally, self.name)
-            yield Batch(self._parts(records), partial(self._locate, records, before), tally)
-            before += len(records)
+            records = uniform_records([text], self.planner) if text.startswith(b"[") else None
+            found = records or records_in(_document(text), self._place, tally, self.name)
+            yield Batch(self._parts(found), partial(self._locate, found, before), tally)
+            before += len(found)
 
-    def _locate(self, records: list[Record], before: int, row: int) -> tuple[str, str]:
+    def _locate(self, records: list[Record] | UniformRecords, before: int, row: int) -> tuple[str, str]:
         return f"{self.name}: record {before + row + 1}", shown(records[row])
 
 
@@ -64,19 +69,22 @@ class _Collection(msgspec.Struct):
     crs: Any = None
 
 
-def _slices(text: bytes) -> Iterator[Any]:
-    """The document's value. A long array or collection comes in slices, since objects take ten times their text."""
-    found: list[msgspec.Raw] | _Collection | None = None
-    with suppress(ValueError, RecursionError):
-        found = msgspec.json.decode(text, type=list[msgspec.Raw] | _Collection)
+def _slices(text: bytes) -> Iterator[bytes]:
+    """A long array or collection as several short ones, since objects take ten times the room of their text."""
     try:
-        if found is None:
-            yield parse_json(text)
-            return
-        items = found if isinstance(found, list) else found.features
-        for start in range(0, len(items), _SLICE):
-            values = parse_json(b"[%b]" % b",".join(items[start : start + _SLICE]))
-            yield values if isinstance(found, list) else {"type": found.type, "crs": found.crs, "features": values}
+        found = msgspec.json.decode(text, type=list[msgspec.Raw] | _Collection)
+    except (ValueError, RecursionError):
+        yield text
+        return
+    items = found if isinstance(found, list) else found.features
+    for start in range(0, len(items), _SLICE):
+        some = items[start : start + _SLICE]
+        yield msgspec.json.encode(some if isinstance(found, list) else _Collection(found.type, some, found.crs))
+
+
+def _document(text: bytes) -> object:
+    try:
+        return parse_json(text)
     except BadJson as error:
         advice = "; if each line is a value, set input_format to jsonl" if "Extra data" in str(error) else ""
         raise UsageError(f"{error}{advice}") from None
@@ -84,39 +92,44 @@ def _slices(text: bytes) -> Iterator[Any]:
 
 class JsonLines(_Records, LineFormat):
     def parse(self, block: Block) -> Batch:
-        with suppress(ValueError, RecursionError):
-            values = JSON.decode_lines(block.data)
-            if len(values) == block.line_count and are_plain(values, self._place):
-                return Batch(self._parts(values), block.locate, block.tally)
-        return self._parse_each(block)
+        uniform = uniform_records([block.data], self.planner)
+        if uniform and len(uniform) == block.line_count:
+            return Batch(self._parts(uniform), block.locate, block.tally)
+        records, lines = self._records(block)
+        return Batch(self._parts(records), lambda row: block.locate(lines[row]), block.tally)
 
     def is_whole(self, last_line: bytes) -> bool:
         return is_json(last_line)
 
+    def _records(self, block: Block) -> tuple[list[Record], Sequence[int]]:
+        """With the line of each."""
+        values, lines = self._values(block)
+        if are_plain(values, self._place):
+            return values, lines
+        records: list[Record] = []
+        record_lines: list[int] = []
+        for value, line in zip(values, lines, strict=True):
+            found = records_in(value, self._place, block.tally, block.source_of(line))
+            records += found
+            record_lines += [line] * len(found)
+        return records, record_lines
+
+    def _values(self, block: Block) -> tuple[list[Any], Sequence[int]]:
+        """With the line of each."""
+        with suppress(ValueError, RecursionError):
+            if len(values := JSON.decode_lines(block.data)) == block.line_count:
+                return values, range(len(values))
+        by_line = {}
+        for line, text in enumerate(block.data.split(b"\n")):
+            try:
+                if text.strip():
+                    by_line[line] = self._value(text)
+            except BadJson as error:
+                block.reject([line], "bad_json", str(error))
+        return list(by_line.values()), list(by_line)
+
     def _value(self, line: bytes) -> object:
         return parse_json(line.lstrip(b"\x1e"))
-
-    def _parse_each(self, block: Block) -> Batch:
-        records: list[Record] = []
-        numbers: list[int] = []
-        for number, line in enumerate(block.data.split(b"\n")):
-            if not line.strip():
-                continue
-            try:
-                found = records_in(
-                    self._value(line), self._place, block.tally, f"{block.name}:{block.first_line + number}"
-                )
-            except BadJson as error:
-                block.reject([number], "bad_json", str(error))
-            else:
-                records += found
-                numbers += [number] * len(found)
-        return Batch(self._parts(records), lambda row: block.locate(numbers[row]), block.tally)
-
-
-def query_record(text: bytes) -> Record:
-    """The parameters of a URL's query, with or without what comes before the question mark."""
-    return dict(parse_qsl(re.sub(r"^[^=]*\?", "", text.decode(errors="replace").strip())))
 
 
 class QueryLines(JsonLines):
@@ -136,4 +149,4 @@ class Recorder(JsonLines):
 
     def parse(self, block: Block) -> Batch:
         messages = re.sub(rb"(?m)^[^{\n]+(?=\{)", b"", block.data)
-        return super().parse(Block(block.name, messages, block.first_line, block.line_count, block.tally))
+        return super().parse(replace(block, data=messages))

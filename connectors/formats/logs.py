@@ -7,10 +7,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trodden.connectors.cells.arrays import flags, only
-from trodden.connectors.decoder import Batch, Decoder
-from trodden.connectors.expressions import url_paths
+from trodden.connectors.fields.expressions import url_paths
 from trodden.connectors.formats.base import LineFormat, batch_of
-from trodden.connectors.streams import Block, Source
+from trodden.connectors.rows.batches import Batch
+from trodden.connectors.rows.decoder import Decoder
+from trodden.connectors.streams.blocks import Block
+from trodden.connectors.streams.sources import Source
 from trodden.core.arrays import Mask
 
 _ENTRY = r'^(?:[^\s"]+ ){3,4}\[[^\[\]"]+\] "[^"]*" \d{3} \S'

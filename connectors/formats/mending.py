@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from trodden.connectors.cells.arrays import content, flags
 from trodden.connectors.limits import MAX_LINE_BYTES, MAX_ROW_LINES
-from trodden.connectors.streams import Block
+from trodden.connectors.streams.blocks import Block
 from trodden.core.arrays import Ints, Mask
 
 _WIDEST_BY_EXPRESSION = 300

@@ -9,10 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trodden.connectors.cells.arrays import coded, content, flags, scalar
-from trodden.connectors.decoder import Batch, Decoder
 from trodden.connectors.formats.base import LineFormat, batch_of
 from trodden.connectors.limits import MAX_DOCUMENT_BYTES
-from trodden.connectors.streams import Block, Source
+from trodden.connectors.rows.batches import Batch
+from trodden.connectors.rows.decoder import Decoder
+from trodden.connectors.streams.blocks import Block
+from trodden.connectors.streams.sources import Source
 from trodden.core.arrays import Codes, Ints
 from trodden.core.times import SECOND
 

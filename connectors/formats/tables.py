@@ -6,11 +6,11 @@ from typing import Any
 import pyarrow as pa
 
 from trodden.connectors.cells.arrays import array_of
-from trodden.connectors.decoder import Batch, table_part
-from trodden.connectors.expressions import Column
+from trodden.connectors.fields.expressions import Column
+from trodden.connectors.fields.plans import Plan, Planner
 from trodden.connectors.formats.base import BATCH_ROWS, Format
-from trodden.connectors.plans import Plan, Planner
-from trodden.connectors.streams import Source
+from trodden.connectors.rows.batches import Batch, table_part
+from trodden.connectors.streams.sources import Source
 from trodden.core.errors import UsageError
 
 

@@ -8,10 +8,12 @@ from xml.parsers import expat
 import pyarrow as pa
 
 from trodden.connectors.decoded import Tally
-from trodden.connectors.decoder import Batch, Decoder, table_part
 from trodden.connectors.formats.base import Format, LineFormat, batch_of
 from trodden.connectors.limits import MAX_LINE_BYTES, MAX_TEXT_BYTES, size_text
-from trodden.connectors.streams import Block, Source, chunks_of
+from trodden.connectors.rows.batches import Batch, table_part
+from trodden.connectors.rows.decoder import Decoder
+from trodden.connectors.streams.blocks import Block
+from trodden.connectors.streams.sources import Source, chunks_of
 from trodden.core.errors import UsageError
 
 _COLUMNS = ("time", "lat", "lon")

@@ -10,13 +10,14 @@ import numpy as np
 from python_calamine import CalamineError, CalamineWorkbook
 
 from trodden.connectors.cells.arrays import text_of
-from trodden.connectors.decoder import Batch, Part
-from trodden.connectors.expressions import Cells
+from trodden.connectors.fields.expressions import Cells
+from trodden.connectors.fields.plans import NotData
 from trodden.connectors.formats.base import BATCH_ROWS, Format
 from trodden.connectors.formats.header import SEARCHED_ROWS, Header, find_header
-from trodden.connectors.limits import MAX_SHEET_CELLS
-from trodden.connectors.plans import NotData
-from trodden.connectors.streams import Source, bare_name, check_document_size, guarded
+from trodden.connectors.limits import MAX_SHEET_CELLS, check_document_size
+from trodden.connectors.paths import bare_name
+from trodden.connectors.rows.batches import Batch, Part
+from trodden.connectors.streams.sources import Source, guarded
 from trodden.core.errors import UsageError
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from trodden.connectors.decoded import Decoded, Tally, gathered, merged
-from trodden.connectors.files import Files, find_files
+from trodden.connectors.paths import Files, find_files
 from trodden.connectors.store.database import FILE_NAME, open_for_reading, refusing_damage
 from trodden.connectors.store.stream import StoredStream, stream_kinds
 from trodden.core.errors import UsageError, suggest

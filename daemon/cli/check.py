@@ -7,8 +7,8 @@ from pathlib import Path
 import click
 
 from trodden.connectors.decoded import Message
-from trodden.connectors.files import files_matching
 from trodden.connectors.messages import MessageDecoder
+from trodden.connectors.paths import files_matching
 from trodden.core.errors import UsageError
 from trodden.core.times import iso, retention
 from trodden.daemon import clock

@@ -10,8 +10,9 @@ from dask.delayed import delayed
 from distributed import Future
 
 from trodden.connectors.decoded import NO_EVENTS, Decoded
-from trodden.connectors.files import Files, Progress, passing_over
+from trodden.connectors.files import Progress, passing_over
 from trodden.connectors.limits import MIB
+from trodden.connectors.paths import Files
 from trodden.connectors.store.reading import Store
 from trodden.core.crew import Crew
 from trodden.core.horizon import Horizon

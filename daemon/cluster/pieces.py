@@ -10,14 +10,15 @@ from typing import IO, Any, NamedTuple
 from trodden.connectors.cells.numbers import is_decimal
 from trodden.connectors.cells.spelling import Spelling
 from trodden.connectors.decoded import Decoded
-from trodden.connectors.decoder import Batch
-from trodden.connectors.files import Files, explained, is_archive, read_inputs
-from trodden.connectors.formats import open_format
+from trodden.connectors.files import read_inputs
+from trodden.connectors.formats import open_lines
 from trodden.connectors.formats.base import LineFormat
 from trodden.connectors.formats.delimited import Csv
 from trodden.connectors.limits import MAX_ROW_LINES
+from trodden.connectors.paths import Files, explained
+from trodden.connectors.rows.batches import Batch
 from trodden.connectors.store.reading import Store
-from trodden.connectors.streams import HEAD_BYTES, Source
+from trodden.connectors.streams.sources import HEAD_BYTES
 from trodden.core.errors import UsageError
 from trodden.core.kind import Kind
 from trodden.core.query import Settings
@@ -92,13 +93,9 @@ class Span:
             yield reader.parse(block)
 
     def _reader(self, file: IO[bytes], kind: Kind[Any, Any], settings: Settings) -> LineFormat:
-        file.seek(0)
-        if is_archive(source := Source.of(str(self.path), file)):
+        reader = open_lines(str(self.path), file, str(self.path), kind, settings)
+        if not isinstance(reader, Csv):
             raise NotSplittable
-        reader, source = open_format(source, str(self.path), kind, settings)
-        if not source.is_plain or not isinstance(reader, Csv):
-            raise NotSplittable
-        file.seek(0)
         return reader
 
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 from distributed import get_worker
 
 from trodden.connectors.decoded import Decoded, Tally, gathered, merged
-from trodden.connectors.plans import NotData
+from trodden.connectors.fields.plans import NotData
 from trodden.core.arrays import Columns, Ints
 from trodden.core.crew import Crew
 from trodden.core.errors import UsageError

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from trodden.connectors.files import check_settings
+from trodden.connectors.fields.checking import check_settings
 from trodden.connectors.mqtt.options import MqttOptions, read_secret
 from trodden.connectors.topics import TopicPattern
 from trodden.core.errors import UsageError

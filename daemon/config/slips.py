@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from pathlib import Path
 
-from trodden.connectors.expressions import simplified
+from trodden.connectors.fields.names import simplified
 from trodden.connectors.mqtt.options import MqttOptions
 from trodden.core.errors import UsageError, suggest
 from trodden.core.kinds import KINDS, KindEntry

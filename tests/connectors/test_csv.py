@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 
 from tests.connectors.kinds import CLICKS
 from tests.connectors.support import at, column, faults, read, rows
-from trodden.connectors import streams
 from trodden.connectors.files import read_inputs
 from trodden.connectors.formats.base import LineFormat
+from trodden.connectors.streams import blocks
 from trodden.core.errors import UsageError
 from trodden.core.kinds import kind_named
 
@@ -33,7 +33,7 @@ def read_csv(tmp_path_factory):
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(streams, "BLOCK_BYTES", 200)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 200)
     monkeypatch.setattr("trodden.connectors.formats.base.BLOCK_BYTES", 200)
 
 
@@ -111,7 +111,7 @@ def test_what_the_csv_module_writes_comes_back(read_csv, items):
     text = io.StringIO()
     csv.writer(text).writerows([("session", "item", "time"), *(("s", item, 1) for item in items)])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(streams, "BLOCK_BYTES", 40)
+        patch.setattr(blocks, "BLOCK_BYTES", 40)
         assert column(read_csv(text.getvalue(), kind=CLICKS), "item") == items
 
 

@@ -9,9 +9,9 @@ import pytest
 
 from tests.connectors.kinds import CLICKS, POINTS
 from tests.connectors.support import at, column, rows
-from trodden.connectors import streams
 from trodden.connectors.decoded import merged
 from trodden.connectors.follow import QUIET, Follower
+from trodden.connectors.streams import blocks
 from trodden.core.kinds import kind_named
 from trodden.core.query import Settings
 
@@ -201,7 +201,7 @@ def test_a_document_is_read_once_it_has_stopped_changing(tmp_path):
 
 @pytest.mark.parametrize("seed", range(30))
 def test_any_writes_rotations_and_crashes_give_each_row_once(log, daemon, seed, monkeypatch):
-    monkeypatch.setattr(streams, "BLOCK_BYTES", 50)
+    monkeypatch.setattr(blocks, "BLOCK_BYTES", 50)
     monkeypatch.setattr("trodden.connectors.decoded._GATHERED_ROWS", 1)
     rng, seen, written, unwritten = random.Random(seed), Counter(), 0, HEADER
     for _ in range(60):

@@ -20,8 +20,8 @@ from hypothesis import strategies as st
 
 from tests.connectors.kinds import CLICKS, POINTS
 from tests.connectors.support import at, column, faults, read, rows
-from trodden.connectors import streams
 from trodden.connectors.files import read_inputs
+from trodden.connectors.streams import blocks
 from trodden.core.errors import UsageError
 from trodden.core.kinds import kind_named
 from trodden.core.query import Settings
@@ -212,7 +212,7 @@ def test_a_missing_file_is_refused_before_any_reading(tmp_path):
 
 
 def test_a_file_that_expands_beyond_belief_is_refused(write, monkeypatch):
-    monkeypatch.setattr(streams, "FREE_EXPANSION_BYTES", 1000)
+    monkeypatch.setattr("trodden.connectors.limits.FREE_EXPANSION_BYTES", 1000)
     with pytest.raises(UsageError, match="expands to over 200 times"):
         read(write("a.csv.gz", gzip.compress(CSV + b"\n" * 10**6)))
 
@@ -305,7 +305,7 @@ def test_sequences_come_back_across_blocks(tmp_path_factory, sequences):
     lines = [["".join("ACGT"[item % 4] for item in element) for element in sequence] for sequence in sequences]
     fasta.write_text("".join("\n".join([">name", *record]) + "\n" for record in lines))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(streams, "BLOCK_BYTES", 16)
+        patch.setattr(blocks, "BLOCK_BYTES", 16)
         numbered = [[(at, str(item)) for at, element in enumerate(s, 1) for item in element] for s in sequences if s]
         assert sequences_of(read(spmf, kind=CLICKS)) == numbered
         assert sequences_of(read(fasta, kind=CLICKS)) == [list(enumerate("".join(r), 1)) for r in lines if r]

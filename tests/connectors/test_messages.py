@@ -7,9 +7,10 @@ from hypothesis import strategies as st
 from tests.connectors.kinds import CLICKS, POINTS
 from tests.connectors.support import at, column, rows
 from trodden.connectors.decoded import Message, merged
-from trodden.connectors.expressions import Parser
-from trodden.connectors.messages import MAX_MESSAGE_BYTES, MessageDecoder
-from trodden.connectors.presets import presets
+from trodden.connectors.fields.parser import Parser
+from trodden.connectors.fields.presets import presets
+from trodden.connectors.limits import MAX_MESSAGE_BYTES
+from trodden.connectors.messages import MessageDecoder
 from trodden.connectors.topics import TopicPattern
 from trodden.core.errors import UsageError
 from trodden.core.kinds import kind_named

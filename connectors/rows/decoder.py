@@ -1,66 +1,26 @@
 """From rows of any format to events."""
 
-import dataclasses
-import math
 from collections import deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trodden.connectors.cells.arrays import Read, any_of, flags, whole
-from trodden.connectors.cells.numbers import read_integers, read_numbers, survey
+from trodden.connectors.cells.arrays import whole
 from trodden.connectors.cells.spelling import Spelling, Undecided
-from trodden.connectors.cells.texts import read_texts
-from trodden.connectors.cells.times import read_times
 from trodden.connectors.decoded import Decoded, Tally, merged
-from trodden.connectors.devices import seem_row_numbers, seem_several_tracks
-from trodden.connectors.expressions import Cells, Column, Constant, simplified
+from trodden.connectors.fields.plans import NotData, Planner
 from trodden.connectors.limits import MAX_WAITING_BATCHES
-from trodden.connectors.plans import NotData, Plan, Planner, listed
-from trodden.connectors.sieve import (
-    REASONS,
-    SWAPPED,
-    Locate,
-    Sieve,
-    bad_detail,
-    lacking_in,
-    require,
-    screen_detail,
-    seem_swapped,
-)
-from trodden.core.arrays import Ints, Mask
+from trodden.connectors.rows.batches import Batch, Part
+from trodden.connectors.rows.columns import read_columns
+from trodden.connectors.rows.plausibility import first_look, screen_detail
+from trodden.connectors.rows.sieve import Sieve, lacking_in, require
+from trodden.core.arrays import Ints
 from trodden.core.errors import UsageError
-from trodden.core.events import Field, concat_events
-
-
-class Part(NamedTuple):
-    """The rows of a batch that share a plan."""
-
-    plan: Plan
-    cells: Cells
-    rows: Ints
-
-
-@dataclasses.dataclass(frozen=True)
-class Batch:
-    parts: list[Part]
-    locate: Locate
-    tally: Tally = dataclasses.field(default_factory=Tally)
-    """What the format has already left out."""
-    messages: Ints | None = None
-    """The number of each row's message."""
-    retained: Mask | None = None
-    defaults: Mapping[str, object] = dataclasses.field(default_factory=dict)
-
-
-def table_part(plan: Plan, table: pa.Table) -> list[Part]:
-    cells = Cells(table.num_rows, lambda name: whole(table[name]))
-    return [Part(plan, cells, np.arange(table.num_rows))] if table.num_rows else []
+from trodden.core.events import concat_events
 
 
 class Decoder:
@@ -123,32 +83,14 @@ class Decoder:
         if not converted:
             return tally.decoded(defaults=batch.defaults)
         events, rows = converted[0] if len(converted) == 1 else _interleaved(converted)
-        notes = [] if self.has_events else [*self.spelling.notes, *self._first_look(batch, events)]
+        is_first = self.planner.origin.is_file and not self.has_events
+        notes = first_look(events, batch.parts[0].plan, self.planner) if is_first else []
         self.has_events = True
         if self._complete:
             messages = np.zeros(rows.size, np.int64) if batch.messages is None else batch.messages[rows]
             plain, events = events, self._complete(events, messages)
             self.has_stamped |= events is not plain
         return tally.decoded(self._screened(events, Sieve(rows, batch.locate, tally)), batch.defaults, notes)
-
-    def _first_look(self, batch: Batch, events: pa.Table) -> list[str]:
-        if not self.planner.origin.is_file:
-            return []
-        if (swapped := seem_swapped(events)).sum() > max(2, swapped.size / 2):
-            raise UsageError(f"{SWAPPED} (a latitude is {events['lat'][swapped.argmax()]}); map each with --field")
-        plan, settings = batch.parts[0].plan, self.planner.settings
-        if self.planner.implied or "device" in dict(settings.fields) or (("device",),) not in plan.needs:
-            return []
-        source = next((source for field, source in plan.sources if field.name == "device"), None)
-        advice = "say which is the device with --field device=COLUMN, or insist with --field device="
-        if isinstance(source, Column) and simplified(source.name) == "id" and seem_row_numbers(events):
-            raise UsageError(f"the column {source.name} counts rows, not devices; {advice}{source.name}")
-        if not isinstance(source, Constant):
-            return []
-        if plan.unused and seem_several_tracks(events, getattr(settings, "max_speed", math.inf)):
-            raise UsageError(f"these points are of several devices; among {listed(plan.unused)}, {advice}@file")
-        unused = f", and {listed(plan.unused)} are not used" if plan.unused else ""
-        return [f"A file with no device column is taken as one device{unused}; --field device=COLUMN names one."]
 
     def _screened(self, events: pa.Table, sieve: Sieve) -> pa.Table:
         for reason, chosen in self.planner.kind.screen(events, self.planner.settings).items():
@@ -174,11 +116,11 @@ class Decoder:
             sieve.ignore("skipped", condition.holds(part.cells))
         if plan.problem:
             reason = "missing_field" if isinstance(plan.problem, NotData) else "unclear_field"
-            if batch.retained is not None and all(field.name != "time" for field, _ in plan.sources):
+            if batch.retained is not None and not plan.source_of("time"):
                 sieve.ignore("retained", batch.retained[part.rows])
             sieve.reject(reason, np.ones(part.rows.size, np.bool_), lambda _: str(plan.problem))
             return pa.table({}), part.rows[:0]
-        columns = self._read_fields(part, sieve)
+        columns = read_columns(part, self.spelling, sieve)
         if batch.retained is not None:
             sieve.ignore("retained", batch.retained[part.rows] & lacking_in(columns, "time", part.rows.size))
         if self.planner.stamps_time:
@@ -192,40 +134,9 @@ class Decoder:
                 events, rows = _one_row_an_item(events, rows, name)
         return events, rows
 
-    def _read_fields(self, part: Part, sieve: Sieve) -> dict[str, pa.Array]:
-        given = [(field, source.values(part.cells, field.type)) for field, source in part.plan.sources]
-        for field, cells in given:
-            if field.type == "number":
-                survey(cells, self.spelling)
-        columns = {}
-        for field, cells in given:
-            columns[field.name], bad = self._read(field, cells)
-            if bad is not None and not field.lenient:
-                sieve.reject(REASONS[field.type], bad, partial(bad_detail, field, cells))
-        return columns
-
-    def _read(self, field: Field, cells: pa.Array) -> Read:
-        if field.type == "texts" and (pa.types.is_list(cells.type) or pa.types.is_large_list(cells.type)):
-            return _read_lists(cells)
-        if field.type == "time":
-            return read_times(cells, self.spelling)
-        if field.type == "number":
-            return read_numbers(cells, self.spelling, degrees=field.name in ("lat", "lon"))
-        return read_integers(cells) if field.type == "integer" else read_texts(cells)
-
 
 class _Unsettled(Exception):
     """`Undecided`, with the source of its row."""
-
-
-def _read_lists(cells: pa.Array) -> Read:
-    """Lists of texts without their empty ones; a list that has none left is null."""
-    texts, bad = read_texts(cells.flatten())
-    owners = pc.list_parent_indices(cells).to_numpy()
-    counts = np.bincount(owners[flags(texts.is_valid())], minlength=len(cells))
-    offsets = np.concatenate([[0], counts.cumsum()]).astype(np.int32)
-    lists = pa.ListArray.from_arrays(offsets, texts.drop_null(), mask=pa.array(counts == 0))
-    return lists, None if bad is None else any_of(np.bincount(owners[bad], minlength=len(cells)) > 0)
 
 
 def _one_row_an_item(events: pa.Table, rows: Ints, name: str) -> tuple[pa.Table, Ints]:

@@ -5,7 +5,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from trodden.connectors.plans import Planner
+from trodden.connectors.fields.plans import Planner
 from trodden.core.decoding import DecodingSettings
 from trodden.core.errors import UsageError, suggest
 

@@ -1,10 +1,10 @@
-"""The small language of `fields` and `skip_if`: where in a row or message a value is."""
+"""The places and conditions of `fields` and `skip_if`, each worked out for a whole column at once."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple, Protocol
@@ -19,11 +19,9 @@ from trodden.connectors.cells.spelling import Spelling
 from trodden.connectors.cells.texts import filled_strings
 from trodden.core.arrays import Mask
 from trodden.core.decoding import DecodingSettings
-from trodden.core.errors import UsageError
 
 TOPIC = "@topic"
-_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-_LONGEST_NAME = 200
+NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 _PLAIN = Spelling(DecodingSettings())
 
 
@@ -58,7 +56,7 @@ def dig(value: Any, path: str) -> Any:
     """What is at a dotted path in objects, lists and texts such as "52.5,13.4"; None if nothing is."""
     if type(value) is dict and path in value:
         return value[path]
-    for head, rest, index in _splits(path):
+    for head, rest, index in splits_of(path):
         if type(value) is dict:
             if rest and head in value and (found := dig(value[head], rest)) is not None:
                 return found
@@ -70,7 +68,7 @@ def dig(value: Any, path: str) -> Any:
 
 
 @lru_cache(1024)
-def _splits(path: str) -> list[tuple[str, str, int | None]]:
+def splits_of(path: str) -> list[tuple[str, str, int | None]]:
     """Each way to cut a path in two, since a key may itself have dots; with the first part as an index."""
     heads = [path[:at] for at, letter in enumerate(path + ".") if letter == "."]
     return [(head, path[len(head) + 1 :], int(head) if re.fullmatch(r"-?\d{1,9}", head) else None) for head in heads]
@@ -166,7 +164,7 @@ class Test:
         if not self.words:
             is_float = pa.types.is_floating(values.type)
             found = flags(values.is_null(nan_is_null=True) if is_float else filled_strings(values).is_null())
-        elif all(re.fullmatch(_NUMBER, word) for word in self.words):
+        elif all(re.fullmatch(NUMBER, word) for word in self.words):
             numbers = read_numbers(values, _PLAIN)[0].to_numpy(zero_copy_only=False)
             found = np.isin(numbers, list(map(float, self.words)))
         else:
@@ -199,75 +197,3 @@ class First:
 
     def values(self, cells: Cells, wanted: str) -> pa.Array:
         return pc.coalesce(*(_strings(choice, cells) for choice in self.choices))
-
-
-def simplified(name: str) -> str:
-    """A column's name in lower case, without punctuation or a unit that changes nothing."""
-    return _simplified(name) if len(name) <= _LONGEST_NAME else name
-
-
-@lru_cache(4096)
-def _simplified(name: str) -> str:
-    return re.sub(r"[(\[](°|deg|degrees|wgs ?84|utc|m|s|ms|\d+)[)\]]\s*$|[\W_]", "", name.lower())
-
-
-class Parser:
-    """Makes expressions for rows with known columns. What refers to an absent column is NOTHING."""
-
-    def __init__(self, columns: Collection[str], constants: Mapping[str, str]) -> None:
-        self._columns = columns
-        self._constants = constants
-        self.used: list[str] = []
-        self.absent: list[str] = []
-
-    def expression(self, text: str) -> Expression:
-        if text in self._columns:
-            return self.column(text)
-        choices = [choice for part in text.split("|") if (choice := self._choice(part.strip())) != NOTHING]
-        return First(tuple(choices)) if len(choices) > 1 else choices[0] if choices else NOTHING
-
-    def condition(self, text: str) -> Condition:
-        return Condition(tuple(self._test(part.strip()) for part in text.split(" and ")))
-
-    def column(self, name: str, path: str = "") -> Column:
-        self.used.append(name)
-        return Column(name, path)
-
-    def _test(self, text: str) -> Test:
-        if match := re.fullmatch(r"(.+) is (not )?empty", text):
-            return Test(self.expression(match[1]), (), bool(match[2]))
-        if match := re.fullmatch(r"([^=]+?) *(!=|==?) *([^=]+)", text):
-            words = tuple(word.strip(" '\"").lower() for word in match[3].split(","))
-            return Test(self.expression(match[1]), words, match[2] == "!=")
-        raise UsageError(f"{text!r:.80} is not a condition such as 'type != location' or 'lat is empty'")
-
-    def _choice(self, text: str) -> Expression:
-        if match := re.fullmatch(r"(.+?) if (.+)", text):
-            inner, condition = self._choice(match[1]), self.condition(match[2])
-            return NOTHING if inner == NOTHING else When(inner, condition)
-        if (match := re.fullmatch(rf"(.+?) *\* *({_NUMBER})", text)) and 1e-30 < abs(float(match[2])) < 1e30:
-            return NOTHING if (inner := self._choice(match[1])) == NOTHING else Scaled(inner, float(match[2]))
-        if match := re.fullmatch(r"path\((.+)\)", text):
-            return NOTHING if (inner := self._choice(match[1])) == NOTHING else UrlPath(inner)
-        if len(pieces := re.split(r"\{([^{}]+)\}", text)) > 1:
-            parts = [self._reference(piece) if at % 2 else piece for at, piece in enumerate(pieces) if piece]
-            return NOTHING if NOTHING in parts else Template(tuple(parts))
-        return self._reference(text)
-
-    def _reference(self, text: str) -> Expression:
-        if not text:
-            raise UsageError("a field's place is empty; give a column or a path such as position.latitude")
-        heads = [(head, rest) for head, rest, _ in reversed(_splits(text))]
-        for head, rest in heads:
-            if head in self._columns:
-                return self.column(head, rest)
-        if text.startswith(f"{TOPIC}.") and "topic" in self._columns:  # a saved or posted message may hold its topic
-            return self.column("topic", text.removeprefix(f"{TOPIC}."))
-        if text in self._constants:
-            return Constant(self._constants[text])
-        for head, rest in heads:
-            alike = [name for name in self._columns if simplified(name) == simplified(head)]
-            if len(alike) == 1 and not head.startswith("@"):
-                return self.column(alike[0], rest)
-        self.absent.append(text)
-        return NOTHING

@@ -1,14 +1,14 @@
 """Which column gives which field."""
 
-import re
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
-from trodden.connectors.devices import device_of_file
-from trodden.connectors.expressions import NOTHING, TOPIC, Condition, Constant, Dated, Expression, Parser, simplified
+from trodden.connectors.fields.advice import listed, mapping_of, on_lacking
+from trodden.connectors.fields.expressions import NOTHING, TOPIC, Condition, Constant, Dated, Expression
+from trodden.connectors.fields.names import candidates_for, date_beside, device_of_file, may_be_time, simplified
+from trodden.connectors.fields.parser import Parser
 from trodden.core.errors import UsageError, suggest
 from trodden.core.events import Field, Need, Origin
 from trodden.core.kind import Kind
@@ -16,7 +16,6 @@ from trodden.core.query import Settings
 
 UNUSED = "-"
 """As a field's place: do without the field, whatever columns there are."""
-_DATE_NAMES = ("date", "datum", "day")
 
 
 class NotData(UsageError):
@@ -37,6 +36,9 @@ class Plan:
     absent: tuple[str, ...] = field(default=(), compare=False)
     """The places that the user's settings name, and that these rows lack."""
     unused: tuple[str, ...] = field(default=(), compare=False)
+
+    def source_of(self, name: str) -> Expression | None:
+        return next((source for field, source in self.sources if field.name == name), None)
 
 
 @dataclass
@@ -59,25 +61,25 @@ class Planner:
         """The plan for rows with these columns, each given with a sample value."""
         parser = Parser(columns, self.constants)
         skips = tuple(map(parser.condition, self.settings.skip_if))
+        absent = parser.absent.copy()
         try:
             fields = self.fields(columns)
-            absent = parser.absent.copy()
             sources = self._mapped(fields, parser, absent)
-            self._find_by_name(fields, sources, columns, parser)
+            self._find_by_name(fields, sources, parser)
             found = {name: source for name, source in sources.items() if source != NOTHING}
             needs = self.needs(found)
-            if "time" not in sources and all(any(self._has(group, found) for group in need) for need in needs):
-                self._refuse_file_order(found, [name for name in columns if name not in parser.used], needs)
-            if self._lacks_device(needs, found):
-                found["device"] = Constant(device_of_file(self.constants))
+            if "time" not in sources and not self._lacking(needs, found):
+                self._refuse_file_order(found, parser.unused, needs)
         except UsageError as error:
             return Plan(skips=skips, problem=error.with_traceback(None), used=tuple(parser.used))
-        unmet = [need for need in needs if not any(self._has(group, found) for group in need)]
-        hint = f"{absent[0]!r:.80}, which `fields` names, is absent, so " if absent and not self.implied else ""
-        problem = NotData(hint + self._explain(unmet, fields, found, columns)) if unmet else None
+        if self._lacks_device(needs, found):
+            found["device"] = Constant(device_of_file(self.constants))
+        problem = None
+        if lacking := self._lacking(needs, found):
+            hint = f"{absent[0]!r:.80}, which `fields` names, is absent, so " if absent and not self.implied else ""
+            problem = NotData(hint + on_lacking(lacking, fields, columns, self.origin, has_clock=self.has_clock))
         pairs = tuple((fields[name], found[name]) for name in fields if name in found)
-        unused = tuple(name for name in columns if name not in parser.used)
-        return Plan(pairs, needs, skips, problem, tuple(parser.used), tuple(absent), unused)
+        return Plan(pairs, needs, skips, problem, tuple(parser.used), tuple(absent), tuple(parser.unused))
 
     def table_plan(self, columns: Mapping[str, object]) -> Plan:
         """The plan for an input whose rows all have the same columns. One that cannot work is an error."""
@@ -87,16 +89,6 @@ class Planner:
         if plan.problem:
             raise plan.problem
         return plan
-
-    def check(self) -> None:
-        """Refuse an unknown field, or a place or a condition that cannot be parsed."""
-        if not self.has_open_fields:
-            self.fields({})
-        parser = Parser((), {})
-        for _, place in self.settings.fields:
-            parser.expression(place)
-        for condition in self.settings.skip_if:
-            parser.condition(condition)
 
     @cached_property
     def has_open_fields(self) -> bool:
@@ -114,7 +106,7 @@ class Planner:
         return fields
 
     def needs(self, found: Collection[str]) -> tuple[Need, ...]:
-        return self.kind.needs(self.settings, {*found, "time"} if self.stamps_time else set(found), self.origin)
+        return self.kind.needs(self.settings, self._present(found), self.origin)
 
     @cached_property
     def reads_topic(self) -> bool:
@@ -125,20 +117,25 @@ class Planner:
     def stamps_time(self) -> bool:
         return self.has_clock and self.settings.time == "receipt"
 
-    def _has(self, group: tuple[str, ...], found: Collection[str]) -> bool:
-        return all(name in found or (name == "time" and self.stamps_time) for name in group)
+    def _lacking(self, needs: tuple[Need, ...], found: Collection[str]) -> list[list[list[str]]]:
+        """For each need that is not met, the absent fields of each of its groups."""
+        present = self._present(found)
+        absent = ([[name for name in group if name not in present] for group in need] for need in needs)
+        return list(filter(all, absent))
+
+    def _present(self, found: Collection[str]) -> set[str]:
+        return {*found, "time"} if self.stamps_time else set(found)
 
     def _refuse_file_order(self, found: Collection[str], unused: list[str], needs: tuple[Need, ...]) -> None:
         """Where the order of the rows would stand in for the time, a column that may be the time is not passed over."""
         timed = (("time",),)
-        likely = [name for name in unused if re.search(r"time|stamp|(?<!up)(?<!vali)(?<!candi)date", name.lower())]
+        likely = list(filter(may_be_time, unused))
         if not likely or not self.origin.is_file or timed in needs or self.stamps_time:
             return
         if timed in self.kind.needs(self.settings, found, Origin(self.origin.name, is_file=False)):
-            choices = " or ".join(self._flag("time", name) for name in likely[:3])
-            raise UsageError(
-                f"say which column is the time with {choices}, or for the rows' order, {self._flag('time', UNUSED)}"
-            )
+            choices = " or ".join(mapping_of("time", name, self.origin) for name in likely[:3])
+            in_order = mapping_of("time", UNUSED, self.origin)
+            raise UsageError(f"say which column is the time with {choices}, or for the rows' order, {in_order}")
 
     def _lacks_device(self, needs: tuple[Need, ...], found: Collection[str]) -> bool:
         unnamed = "device" not in found and "device" not in dict(self.settings.fields)
@@ -160,21 +157,19 @@ class Planner:
                 sources[name] = parser.expression(place)
         return sources
 
-    def _find_by_name(
-        self, fields: Mapping[str, Field], sources: dict[str, Expression], columns: Collection[str], parser: Parser
-    ) -> None:
-        free = [name for name in columns if name not in parser.used and not name.startswith(TOPIC)]
+    def _find_by_name(self, fields: Mapping[str, Field], sources: dict[str, Expression], parser: Parser) -> None:
+        free = [name for name in parser.unused if not name.startswith(TOPIC)]
         owned = {simplified(name) for name in fields}
-        candidates = {name: _candidates(field, free, owned) for name, field in fields.items() if name not in sources}
+        candidates = {name: candidates_for(field, free, owned) for name, field in fields.items() if name not in sources}
         candidates = {name: found for name, found in candidates.items() if found}
         for name in self._passed_over({*sources, *candidates}):
             candidates.pop(name, None)
-        if times := [column for column in candidates.get("time", ()) if simplified(column) not in _DATE_NAMES]:
-            candidates["time"] = times
         for name, (column, *others) in candidates.items():
             if others:
-                raise UsageError(f"{name} may be {column!r} or {others[0]!r}; choose with {self._flag(name, column)}")
-            sources[name] = _time_source(column, free, parser) if name == "time" else parser.column(column)
+                choice = mapping_of(name, column, self.origin)
+                raise UsageError(f"{name} may be {column!r} or {others[0]!r}; choose with {choice}")
+            date = date_beside(column, free) if name == "time" else None
+            sources[name] = Dated(parser.column(date), parser.column(column)) if date else parser.column(column)
 
     def _passed_over(self, found: set[str]) -> set[str]:
         """The fields that only say in another way what the user has mapped."""
@@ -185,67 +180,3 @@ class Planner:
                 if chosen := {name for group in need if mapped & set(group) for name in group}:
                     passed |= {name for group in need for name in group} - chosen
         return passed
-
-    def _flag(self, name: str, column: str) -> str:
-        if not self.origin.is_file:
-            return f'fields.{name} = "{column}"'
-        return f"--field {name}={column}" if re.fullmatch(r"[\w.@-]+", column) else f"--field '{name}={column}'"
-
-    def _explain(
-        self, unmet: list[Need], fields: Mapping[str, Field], found: Collection[str], columns: Mapping[str, object]
-    ) -> str:
-        lacking = [[[name for name in group if name not in found] for group in need] for need in unmet]
-        wanted = ", and no ".join(" or ".join(map(" and ".join, groups[:3])) for groups in lacking)
-        paths = [path for path in _paths(columns) if not path.startswith(TOPIC)]
-        names = [name for groups in lacking for name in groups[0]]
-        advice = " ".join(self._flag(name, _likely(fields.get(name), paths)) for name in names[:4])
-        if lists := [name for name, value in columns.items() if _is_list_of_objects(value)]:
-            advice += f", or set records to {lists[0]}"
-        if "time" in names and self.has_clock:
-            advice += ', or set time = "receipt"'
-        return f"there is no {wanted} among {listed(paths)}; say where with {advice}"
-
-
-def _candidates(field: Field, columns: list[str], owned: Collection[str]) -> list[str]:
-    """The best columns for a field. One that bears another field's own name is not among them."""
-    if field.name in columns:
-        return [field.name]
-    for names in ((simplified(field.name),), field.synonyms, field.fallbacks, field.last_resorts):
-        allowed = set(names) - (set(owned) - {simplified(field.name)})
-        if found := [column for column in columns if simplified(column) in allowed]:
-            return found
-    return []
-
-
-def _time_source(column: str, columns: list[str], parser: Parser) -> Expression:
-    """The column, with the one that has its date if there may be one."""
-    name = simplified(column)
-    by_name = {simplified(other): other for other in columns if other != column}
-    dates = [by_name[date] for date in (name.replace("time", "date"), *_DATE_NAMES) if date in by_name]
-    if dates and name not in _DATE_NAMES:
-        return Dated(parser.column(dates[0]), parser.column(column))
-    return parser.column(column)
-
-
-def _is_list_of_objects(value: object) -> bool:
-    return isinstance(value, list) and bool(value) and isinstance(value[0], dict)
-
-
-def _paths(columns: Mapping[str, object], depth: int = 4) -> Iterator[str]:
-    for name, value in islice(columns.items(), 200):
-        if isinstance(value, dict) and value and depth:
-            yield from (f"{name}.{path}" for path in _paths(value, depth - 1))
-        else:
-            yield name
-
-
-def _likely(field: Field | None, paths: list[str]) -> str:
-    """A column to suggest for a field."""
-    names = (field.name, *field.synonyms) if field else ()
-    words = [(path, re.findall("[a-z]+", path.lower())) for path in paths]
-    return next((path for path, parts in words if any(name in parts for name in names)), "COLUMN")
-
-
-def listed(names: Collection[str]) -> str:
-    shown = ", ".join(name[:60] for name in islice(names, 30)) + (", ..." if len(names) > 30 else "")
-    return f"the columns ({shown})"

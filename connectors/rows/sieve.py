@@ -1,30 +1,16 @@
 """Dropping the rows that are no events, and saying why."""
 
-import re
 from collections.abc import Callable, Mapping
 from functools import reduce
 
 import numpy as np
 import pyarrow as pa
 
-from trodden.connectors.cells.arrays import DAMAGED, flags, text_of
+from trodden.connectors.cells.arrays import flags
 from trodden.connectors.decoded import Tally
-from trodden.connectors.limits import MAX_TEXT_BYTES
+from trodden.connectors.rows.batches import Locate
 from trodden.core.arrays import Ints, Mask
-from trodden.core.events import Field, Need
-
-Locate = Callable[[int], tuple[str, str | bytes]]
-"""Gives a row's source, such as file:line, and its text."""
-
-
-REASONS = {
-    "text": "bad_text",
-    "texts": "bad_text",
-    "time": "bad_time",
-    "number": "bad_number",
-    "integer": "bad_number",
-}
-SWAPPED = "latitude and longitude seem to be swapped"
+from trodden.core.events import Need
 
 
 class Sieve:
@@ -74,35 +60,3 @@ def require(need: Need, columns: Mapping[str, pa.Array], sieve: Sieve) -> None:
 
 def _first_few(lacking: Mapping[str, Mask], at: int) -> str:
     return " or ".join([name for name, empty in lacking.items() if empty[at]][:4])
-
-
-def seem_swapped(events: pa.Table) -> Mask:
-    if not {"lat", "lon"} <= set(events.column_names):
-        return np.zeros(1, np.bool_)
-    lat, lon = np.abs(events["lat"].to_numpy()), np.abs(events["lon"].to_numpy())
-    swapped: Mask = (lat > 90) & (lat <= 180) & (lon <= 90)
-    return swapped
-
-
-def screen_detail(reason: str, events: pa.Table, at: int) -> str:
-    event = events.slice(at, 1)
-    numbers = [(name, value) for name, value in event.to_pylist()[0].items() if isinstance(value, float)]
-    shown = ", ".join(f"{name} {value:.10g}" for name, value in numbers[:12])
-    return (SWAPPED if seem_swapped(event).any() else reason.replace("_", " ")) + (f" ({shown})" if shown else "")
-
-
-def bad_detail(field: Field, cells: pa.Array, at: int) -> str:
-    cell = cells[at]
-    value = cell.value if pa.types.is_timestamp(cell.type) else cell.as_py()
-    text = text_of(value) or ""
-    if text == DAMAGED:
-        return f"{field.name} is an object, a list or damaged text, where one value belongs"
-    if field.type == "time" and re.match(r"\s*\d\d?:\d\d", text):
-        return f"time {text[:60]!r} has no date; join two columns by mapping time to '{{DATE}} {{TIME}}'"
-    if field.type == "time":
-        return f"time {text[:60]!r} is not one clear time in the years 2 to 9998; time_format can say how it is written"
-    if field.type in ("number", "integer"):
-        return f"{field.name} {text[:60]!r} is not a {'finite' if field.type == 'number' else 'whole'} number"
-    if DAMAGED in text:
-        return f"{field.name} {text[:60]!r} is not UTF-8; set encoding, for instance to cp1252"
-    return f"{field.name} is longer than {MAX_TEXT_BYTES:,} bytes"
