@@ -109,7 +109,7 @@ class Answer:
             "tiles": Tiles(),
         }
         if self.envelope["kind"] == "colocations":
-            from trodden.daemon.output.instances import instance_maps  # it loads that kind's kernels
+            from trodden.core.colocations.positions import instance_maps  # it loads that kind's kernels
 
             content["instances"] = instance_maps(self.result)
         return page("report.js", content, Tiles()).html

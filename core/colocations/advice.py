@@ -106,10 +106,10 @@ def why_empty(scene: Scene, pairs: Level, query: ColocationQuery) -> str:
         return "A pattern needs two features, and the instances have only one."
     if np.count_nonzero(totals >= query.min_instances) < 2:
         return f"Fewer than two features have min_instances ({query.min_instances:,}) instances."
-    best = float(pairs.prevalences(totals).max(initial=0))
+    best = float(pairs.prevalences.max(initial=0))
     if not best:
         return "No two instances of different features are neighbours; try a longer distance."
-    if not pairs.reaches(scene.instances_at(query.min_prevalence, round_up=True)).any():
+    if not pairs.chosen.any():
         digits = 1 - math.floor(math.log10(best))
         return (
             f"No pattern is that prevalent; min_prevalence {math.floor(best * 10**digits) / 10**digits:g} gives some."

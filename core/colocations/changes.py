@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trodden.core.arrays import Codes, Ints
+from trodden.core.arrays import Codes, Ints, Mask
 from trodden.core.colocations.bits import WORD, drop, has, lowest, word_at
 from trodden.core.colocations.grid import Grid, gather
 from trodden.core.colocations.marks import Marks, inherited, weight_of
 from trodden.core.colocations.sites import Census
 from trodden.core.colocations.witness import print_of
 from trodden.core.crew import Crew
-from trodden.core.jit import StopFlag, kernel, lean, stopped
+from trodden.core.jit import StopFlag, kernel, lean, stopped, unsigned
 
 _MAX_ENTRIES = 2**24
 
@@ -45,6 +45,44 @@ class Change(NamedTuple):
             if complete:
                 return change
         return None
+
+
+class Reach(NamedTuple):
+    """Which patterns a change can affect. For each feature, sets of changed sites; a bit may stand for several."""
+
+    own: Ints
+    near: Ints
+    """Those that may have, or have had, a neighbour of the feature."""
+
+    @staticmethod
+    def of(change: Change, census: Census) -> Reach:
+        bits, counts = 1 << np.arange(change.slots.size) % 63, np.diff(change.starts)
+        own = np.zeros(counts.size, np.int64)
+        np.bitwise_or.at(own, np.repeat(np.arange(counts.size), counts), bits)
+        weights = census.weights[change.slots]
+        unlisted = (weights != 0) & (weights != change.amounts)
+        has_neighbour = (np.diff(change.lists).reshape(bits.size, counts.size) > 0) | unlisted[:, None]
+        near = np.bitwise_or.reduce(has_neighbour * bits[:, None], axis=0)
+        near[counts > 0] = -1  # the neighbour may have gone too
+        return Reach(own, near)
+
+    def affects(self, patterns: Codes) -> Mask:
+        """Flag the patterns with the feature of a changed site that is near all their other features."""
+        flags = np.empty(len(patterns), np.bool_)
+        _flag_affected(patterns, *self, flags)
+        return flags
+
+
+@kernel
+def _flag_affected(patterns: Codes, own: Ints, near: Ints, flags: Mask) -> None:
+    for row in range(len(patterns)):
+        of_any, near_all = 0, -1
+        for position in range(patterns.shape[1]):
+            feature = unsigned(patterns[row, position])
+            of_any, near_all = of_any | own[feature], near_all & near[feature]
+            if not near_all:
+                break
+        flags[row] = of_any & near_all != 0
 
 
 @lean
@@ -117,7 +155,7 @@ def _entries(census: Census, change: Change, index: int, feature: int) -> tuple[
 def _reopen_dependants(
     census: Census, marks: Marks, row: int, own: int, number: int, change: Change, index: int
 ) -> None:
-    """Reopen the neighbours of a site that went whose witness, by its fingerprint, it may have been in."""
+    """Reopen the neighbours of a site that went whose witness it may have been in, by the fingerprint if any."""
     size = marks.patterns.shape[1]
     field, gone = print_of(-1, own, size), print_of(number, own, size)
     for position in range(size):
@@ -125,6 +163,8 @@ def _reopen_dependants(
         for at in range(first, last):
             word = marks.blocks[row, position] + change.words[at]
             members, dependants = change.members[at] & word_at(marks.possible, word), 0
+            if not marks.prints.size:
+                members, dependants = 0, members
             while members:
                 bit = lowest(members)
                 dependants |= (word_at(marks.prints, word * WORD + bit) & field == gone) << bit

@@ -12,6 +12,7 @@ import numpy as np
 
 from trodden.core.arrays import Codes, Ints, Mask
 from trodden.core.colocations.grid import Grid, gather, near
+from trodden.core.colocations.levels import Candidates, Level, Tally
 from trodden.core.colocations.sites import Sites
 from trodden.core.crew import Crew
 from trodden.core.errors import UsageError
@@ -87,7 +88,7 @@ def join_tally(sites: Sites, algorithm: str) -> Iterator[JoinTally]:
         ) from None
 
 
-class JoinTally:
+class JoinTally(Tally):
     def __init__(self, sites: Sites, tables: Tables) -> None:
         self._sites = sites
         self._grid = Grid.of(sites)
@@ -97,7 +98,8 @@ class JoinTally:
         self._seen = np.zeros(sites.weights.size, np.bool_)
         self._found = np.empty(np.diff(sites.firsts).max() + 1, np.int32)
 
-    def count(self, patterns: Codes, parents: Codes, needed: Ints, crew: Crew) -> tuple[Ints, Ints]:
+    def count(self, candidates: Candidates, needed: Ints, crew: Crew) -> Level:
+        patterns, parents = candidates
         counts = np.zeros(patterns.shape, np.int64)
         tables = [next(self._numbers) for _ in patterns]
         room = np.empty((_PIECE_ROWS + self._found.size, patterns.shape[1]), np.int32)
@@ -110,7 +112,7 @@ class JoinTally:
         for table in self._below:
             self._tables.drop(table)
         self._below = tables
-        return np.arange(len(patterns)), counts
+        return Level.of(candidates, counts, self._sites.totals, needed)
 
     def _prefix_pieces(self, pattern: Codes, parents: Codes) -> Iterator[Codes]:
         if parents.size:

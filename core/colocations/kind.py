@@ -9,9 +9,8 @@ import pyarrow.compute as pc
 
 from trodden.core.arrays import Floats, Mask
 from trodden.core.colocations import mining
-from trodden.core.colocations.answer import Colocations
-from trodden.core.colocations.geojson import features_of
 from trodden.core.colocations.options import ColocationQuery, ColocationSettings
+from trodden.core.colocations.positions import features_of
 from trodden.core.colocations.watch import ColocationWatch
 from trodden.core.crew import Crew
 from trodden.core.errors import UsageError
@@ -86,7 +85,6 @@ class ColocationKind(OwnerlessKind[ColocationSettings, ColocationQuery]):
         return patterns
 
     def features(self, result: Result) -> Iterable[dict[str, Any]]:
-        assert isinstance(result, Colocations)
         return features_of(result)
 
     def sample(self) -> tuple[pa.Table, Mapping[str, object]]:

@@ -2,77 +2,93 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import reduce
-from typing import NamedTuple, Protocol
+from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 
-from trodden.core.arrays import Codes, Ints, Mask
+from trodden.core.arrays import Codes, Floats, Ints, Mask
 from trodden.core.colocations.options import ColocationQuery
 from trodden.core.crew import Crew
 from trodden.core.errors import TooManyPatterns
-from trodden.core.jit import StopFlag, kernel, stopped
+from trodden.core.jit import StopFlag, kernel, stopped, unsigned
+from trodden.core.runs import starts_of
 
 ADVICE = "raise min_prevalence or min_instances, set max_size or contains, or lower distance"
 _MANY_CANDIDATES = 20_000_000
 
 
-class Level(NamedTuple):
+class Candidates(NamedTuple):
     """Patterns of one size, as rising feature numbers, in rising order."""
 
     patterns: Codes
     parents: Codes
-    """For each position, the row one level down of the pattern without it. One feature's row is its number."""
-    counts: Ints
-    """The participating instances at each position."""
-    rows: Ints
-    """Where the tally has each pattern."""
+    """For each position, the row one level down of the pattern without it. Those of pairs have no columns."""
 
     @staticmethod
-    def none() -> Level:
-        pairs = np.zeros((0, 2), np.int32)
-        return Level(pairs, pairs, pairs.astype(np.int64), np.zeros(0, np.int64))
+    def without_parents(patterns: Codes) -> Candidates:
+        return Candidates(patterns, np.zeros((len(patterns), 0), np.int32))
 
-    def where(self, chosen: Mask) -> Level:
-        return Level(*(column.compress(chosen, axis=0) for column in self))
-
-    def reaches(self, needed: Ints) -> Mask:
-        return np.asarray(reduce(np.logical_and, (self.counts >= needed[self.patterns]).T))
-
-    def prevalences(self, totals: Ints) -> np.ndarray:
-        return np.asarray(reduce(np.minimum, (self.counts / totals[self.patterns]).T))
+    def where(self, chosen: Mask) -> Candidates:
+        return self if chosen.all() else Candidates(*(column.compress(chosen, axis=0) for column in self))
 
 
-class Tally(Protocol):
-    def count(self, patterns: Codes, parents: Codes, needed: Ints, crew: Crew) -> tuple[Ints, Ints]:
-        """Count one level's candidates, whose parents are rows of the last call's answer. Pairs come with none.
+class Level(NamedTuple):
+    """Candidates that have been counted. The figures of pairs and of prevalent patterns are exact."""
 
-        Returns the rows that may be prevalent, and their counts. Those of pairs and prevalent patterns are exact.
-        """
+    patterns: Codes
+    parents: Codes
+    counts: Ints
+    """The participating instances at each position."""
+    prevalences: Floats
+    chosen: Mask
+    """The prevalent ones, less any that the query leaves out."""
+
+    @staticmethod
+    def of(candidates: Candidates, counts: Ints, totals: Ints, needed: Ints) -> Level:
+        level = Level(*candidates, counts, np.empty(len(counts)), np.empty(len(counts), np.bool_))
+        _judge(level.patterns, counts, totals, needed, level.prevalences, level.chosen)
+        return level
+
+    def narrowed(self, keep: Mask) -> Level:
+        return self._replace(chosen=self.chosen & keep)
 
 
-def count_pairs(tally: Tally, pairs: Codes, needed: Ints, crew: Crew) -> Level:
-    rows, counts = tally.count(pairs, np.zeros((len(pairs), 0), np.int32), needed, crew)
-    return Level(pairs[rows], np.ascontiguousarray(pairs[rows, ::-1]), counts, np.arange(rows.size))
+@kernel
+def _judge(patterns: Codes, counts: Ints, totals: Ints, needed: Ints, prevalences: Floats, prevalent: Mask) -> None:
+    for row in range(len(patterns)):
+        least, reaches = 1.0, True
+        for position in range(patterns.shape[1]):
+            feature, count = unsigned(patterns[row, position]), counts[row, position]
+            least = min(least, count / totals[feature])
+            reaches &= count >= needed[feature]
+        prevalences[row], prevalent[row] = least, reaches
 
 
-def prevalent_levels(tally: Tally, level: Level, needed: Ints, query: ColocationQuery, crew: Crew) -> Iterator[Level]:
-    """These prevalent pairs, and the levels above them."""
-    found = 0
-    while len(level.patterns):
-        found += len(level.patterns)
+class Tally(ABC):
+    """One way of counting. It is asked for one size after another, from the pairs up."""
+
+    @abstractmethod
+    def count(self, candidates: Candidates, needed: Ints, crew: Crew) -> Level:
+        """It may leave out candidates that cannot be prevalent, unless they are pairs."""
+
+    def above(self, level: Level, needed: Ints, query: ColocationQuery, crew: Crew) -> Level:
+        """Count what the chosen patterns of the last level lead to."""
+        return self.count(_candidates(level, query, crew), needed, crew)
+
+
+def prevalent_levels(tally: Tally, level: Level, needed: Ints, query: ColocationQuery, crew: Crew) -> list[Level]:
+    """These pairs and the levels above them, as far as any has a prevalent pattern."""
+    levels, found = [], 0
+    while level.chosen.any():
+        levels.append(level)
+        found += int(np.count_nonzero(level.chosen))
         if found > query.max_patterns:
             raise TooManyPatterns(query.max_patterns, ADVICE)
-        yield level
         if level.patterns.shape[1] == query.max_size:
-            return
-        patterns, parents = _candidates(level, query, crew)
-        if not len(patterns):
-            return
-        rows, counts = tally.count(patterns, level.rows.astype(np.int32)[parents], needed, crew)
-        level = Level(patterns.take(rows, axis=0), parents.take(rows, axis=0), counts, np.arange(rows.size))
-        level = level.where(level.reaches(needed))
+            break
+        level = tally.above(level, needed, query, crew)
+    return levels
 
 
 def check_candidates(count: int, query: ColocationQuery) -> None:
@@ -80,22 +96,24 @@ def check_candidates(count: int, query: ColocationQuery) -> None:
         raise TooManyPatterns(query.max_patterns, ADVICE)
 
 
-def _candidates(level: Level, query: ColocationQuery, crew: Crew) -> tuple[Codes, Codes]:
-    families = np.searchsorted(level.parents[:, -1], np.arange(level.parents.max() + 2))
+def _candidates(level: Level, query: ColocationQuery, crew: Crew) -> Candidates:
+    # A pair's parents are single features, and the row of one is its number.
+    parents = level.parents if level.parents.size else level.patterns[:, ::-1].copy()
+    families = starts_of(np.bincount(parents[:, -1], minlength=parents[:, 0].max() + 1))
     most, room = max(query.max_patterns, _MANY_CANDIDATES), min(8 * len(level.patterns), 2**20)
     while True:
-        patterns, parents = np.empty((2, room, level.patterns.shape[1] + 1), np.int32)
-        count = _join_siblings(level.patterns, level.parents, families, patterns, parents, most, crew.flag)
+        wider = Candidates(*np.empty((2, room, level.patterns.shape[1] + 1), np.int32))
+        count = _join_siblings(level.patterns, parents, level.chosen, families, wider, most, crew.flag)
         crew.check()
         check_candidates(count, query)
         if count <= room:
-            return patterns[:count], parents[:count]
+            return Candidates(wider.patterns[:count], wider.parents[:count])
         room = count
 
 
 @kernel
 def _join_siblings(
-    patterns: Codes, parents: Codes, families: Ints, wider: Codes, wider_parents: Codes, most: int, stop: StopFlag
+    patterns: Codes, parents: Codes, chosen: Mask, families: Ints, wider: Candidates, most: int, stop: StopFlag
 ) -> int:
     """Count the candidates, and write those that there is room for.
 
@@ -103,26 +121,30 @@ def _join_siblings(
     each of its other parents' families has that feature too.
     """
     count, last = 0, patterns.shape[1] - 1
-    cursors = np.empty(last + 2, np.int64)
+    cursors, (wider_patterns, wider_parents) = np.empty(last + 2, np.int64), wider
     for row in range(len(patterns)):
         if count > most or stopped(stop):
             break
+        if not chosen[row]:
+            continue
         for position in range(last):
             cursors[position] = families[parents[row, position]]
         for sibling in range(row + 1, families[parents[row, last] + 1]):
+            if not chosen[sibling]:
+                continue
             feature, complete = patterns[sibling, last], True
             for position in range(last):
                 at, end = cursors[position], families[parents[row, position] + 1]
                 while at < end and patterns[at, last] < feature:
                     at += 1
                 cursors[position] = at
-                if at == end or patterns[at, last] != feature:
+                if at == end or patterns[at, last] != feature or not chosen[at]:
                     complete = False
                     break
-            if complete and count < len(wider):
+            if complete and count < len(wider_patterns):
                 cursors[last], cursors[last + 1] = sibling, row
                 for position in range(last + 2):
-                    wider[count, position] = patterns[row, position] if position <= last else feature
+                    wider_patterns[count, position] = patterns[row, position] if position <= last else feature
                     wider_parents[count, position] = cursors[position]
             count += complete
     return count

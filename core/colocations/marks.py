@@ -30,7 +30,7 @@ class Marks(NamedTuple):
     open: Words
     """Possible sites that have no witness yet."""
     prints: Words
-    """For each bit, a fingerprint of that site's witness. Empty unless the marks are to be kept current."""
+    """For each bit, a fingerprint of that site's witness. Only marks that are kept current may have any."""
 
     @staticmethod
     def none(size: int) -> Marks:

@@ -55,7 +55,7 @@ def _survey(
 ) -> tuple[Ints, Ints]:
     """Each ordered pair that has neighbours, as one number, rising; and its first feature's participating instances."""
     census, count = sites.census(), sites.totals.size
-    owners = np.repeat(np.arange(count, dtype=np.int32), np.diff(sites.firsts) // WORD)
+    owners = np.repeat(np.arange(count, dtype=np.int32), sites.words)
     met = 0
 
     def survey(group: Ints) -> tuple[Ints, Ints]:

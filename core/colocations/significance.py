@@ -7,6 +7,7 @@ import numpy as np
 from trodden.core.arrays import Columns, Floats
 from trodden.core.colocations.answer import Colocations
 from trodden.core.colocations.instances import instances_of, order_by_value
+from trodden.core.colocations.named import NamedPatterns
 from trodden.core.colocations.scene import Scene
 from trodden.core.colocations.sites import Merged, Sites
 from trodden.core.colocations.tally import WitnessTally
@@ -23,19 +24,17 @@ def with_significance(result: Colocations, crew: Crew) -> Colocations:
     scene = Scene.of(instances, names, space)
     numbers = np.array([scene.numbers.get(names[code], -1) for code in range(len(names))])
     features, places = numbers[instances["feature"]], space.places(instances)
-    sizes, totals, observed = list(result.by_size(scene)), scene.sites.totals, result.patterns["prevalence"].to_numpy()
+    named = NamedPatterns(result.patterns["features"].to_pylist(), scene)
+    observed = result.patterns["prevalence"].to_numpy()
 
     def shuffled(number: int) -> Floats:
         dealt = np.random.default_rng([query.seed, number]).permutation(features)
-        tally = WitnessTally(Sites(space, Merged.of(dealt, places, np.ones_like(dealt)), totals.size))
-        alone, prevalences = Crew(1), np.empty(observed.size)
+        sites, alone = Sites(space, Merged.of(dealt, places, np.ones_like(dealt)), len(scene.numbers)), Crew(1)
         alone.flag = crew.flag
-        for rows, patterns in sizes:
-            prevalences[rows] = (tally.exact_counts(patterns, alone) / totals[patterns]).min(axis=1)
-        return prevalences
+        return named.prevalences(WitnessTally(sites), alone)
 
     sums, as_high = np.zeros(observed.size), np.zeros(observed.size)
-    shuffles = range(query.significance if sizes else 0)
+    shuffles = range(query.significance if observed.size else 0)
     for start in shuffles[::_SHUFFLES_AT_ONCE]:
         for prevalences in crew.map(shuffled, shuffles[start : start + _SHUFFLES_AT_ONCE]):
             sums += prevalences

@@ -78,6 +78,11 @@ class Sites:
         self.weights[slots] = merged.weights[order]
         self.totals = np.bincount(merged.features, merged.weights, features).astype(np.int64)
 
+    @property
+    def words(self) -> Ints:
+        """How many words each feature's slots take."""
+        return np.diff(self.firsts) // WORD
+
     def census(self) -> Census:
         return Census(self.firsts, self.weights, plane_of(self.weights > 0), plane_of(self.weights > 1))
 

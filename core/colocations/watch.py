@@ -10,19 +10,20 @@ import numpy as np
 from trodden.core.arrays import Columns, Ints
 from trodden.core.colocations.advice import check_distance
 from trodden.core.colocations.answer import Source
-from trodden.core.colocations.counters import Counters, TooMuchToKeep
-from trodden.core.colocations.instances import events_in_range, instances_of, latest, where
+from trodden.core.colocations.counters import Counters
+from trodden.core.colocations.instances import events_in_range, instances_of, where
 from trodden.core.colocations.mining import mine, no_instances
+from trodden.core.colocations.movers import Movers
 from trodden.core.colocations.options import ColocationQuery, ColocationSettings
 from trodden.core.colocations.pairs import all_pairs
 from trodden.core.colocations.scene import MAX_FEATURES, Scene
+from trodden.core.colocations.shelf import TooMuchToKeep
 from trodden.core.colocations.sites import Merged
 from trodden.core.crew import Crew
 from trodden.core.result import Result
-from trodden.core.runs import absent, concat_rows, take_rows
+from trodden.core.runs import concat_rows
 from trodden.core.snapshot import Snapshot
 from trodden.core.times import to_micros
-from trodden.core.vocabulary import Names
 from trodden.core.watch import Watch
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ class _State:
         self._source = source
         self._scene = Scene.of(instances, source.snapshot.names("feature"), source.space, _SPARE_SLOTS)
         self._counters = Counters(self._scene.sites)
-        self._movers = _Movers(instances)
+        self._movers = Movers(instances)
         self._changes_left = 2 * _TURNOVERS * self._scene.instances + 1000
 
     def answer(self, crew: Crew) -> Result:
@@ -128,38 +129,3 @@ def _events_gone(old: Source, new: Source) -> Columns:
             passed = shard.alive & (shard.chunk.first >= start) & (shard.chunk.first < end)
             parts.append(events_in_range(shard.units(passed), old.query))
     return concat_rows(parts)
-
-
-class _Movers:
-    """The event that now places each instance with an id, by the id's code.
-
-    Events leave oldest first, so when that one leaves no earlier one takes its place.
-    """
-
-    def __init__(self, instances: Columns) -> None:
-        self._current = take_rows(instances, np.zeros(0, np.int64))
-        self._place(where(instances, instances["instance"] >= 0))
-
-    def resolve(self, went: Columns, came: Columns, features: Names) -> tuple[Columns, Columns]:
-        """The instances that went and came with these events."""
-        self._make_room(max(went["instance"].max(initial=-1), came["instance"].max(initial=-1)))
-        serials = self._current["serial"]
-        went = where(went, (went["instance"] < 0) | (serials[went["instance"]] == went["serial"]))
-        serials[went["instance"]] = -1
-        ids = np.unique(came["instance"])
-        challenged = take_rows(self._current, ids[serials[ids] >= 0])
-        came = latest(concat_rows([challenged, came]), features)
-        self._place(where(came, came["instance"] >= 0))
-        return concat_rows([went, challenged]), came
-
-    def _place(self, instances: Columns) -> None:
-        self._make_room(instances["instance"].max(initial=-1))
-        for name, column in self._current.items():
-            column[instances["instance"]] = instances[name]
-
-    def _make_room(self, code: int) -> None:
-        """The last row stays empty, for the code -1."""
-        if code + 1 >= self._current["serial"].size:
-            self._current = {
-                name: np.concatenate([column, absent(column.dtype, code + 2)]) for name, column in self._current.items()
-            }

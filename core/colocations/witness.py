@@ -34,21 +34,39 @@ def settle(grid: Grid, census: Census, marks: Marks, rows: Ints, needed: Ints, s
     features, shifts, clique, firsts, branches = np.zeros((5, size), np.int64)
     choices, ends = np.empty(census.weights.size + 1, np.int32), np.zeros((size + 1, size), np.int64)
     search = _Search(features, shifts, clique, choices, firsts, ends, branches)
-    # The feature with the least to spare goes first, since it is the likeliest to end the search.
-    leads = (marks.bounds[rows] / (needed[marks.patterns[rows]] + 1)).argmin(axis=1)
-    _settle_patterns(grid, census, marks, rows, leads, needed, search, stop)
+    _settle_patterns(grid, census, marks, rows, np.empty_like(rows), needed, search, stop)
 
 
 @kernel
 def _settle_patterns(
     grid: Grid, census: Census, marks: Marks, rows: Ints, leads: Ints, needed: Ints, search: _Search, stop: StopFlag
 ) -> None:
-    for turn in range(search.clique.size):
-        for stripe in range(stripes_of(census)):
+    """A position is settled in all stripes before the next, so that a pattern falls short as early as it can."""
+    size, stripes = search.clique.size, stripes_of(census)
+    turns_at_once = size if stripes == 1 else 1
+    for first_turn in range(0, size, turns_at_once):
+        for stripe in range(stripes):
             for index, row in enumerate(rows):
-                if _enter(census, marks, row, needed, search):
-                    root = (leads[index] + turn) % search.clique.size
-                    _settle_stripe(grid, census, marks, row, root, stripe, needed, search, stop)
+                if not _enter(census, marks, row, needed, search):
+                    continue
+                if first_turn == stripe == 0:
+                    leads[index] = _least_to_spare(marks, row, needed)
+                for turn in range(first_turn, first_turn + turns_at_once):
+                    root = leads[index] + turn
+                    root -= size * (root >= size)
+                    if not _settle_stripe(grid, census, marks, row, root, stripe, needed, search, stop):
+                        break
+
+
+@lean
+def _least_to_spare(marks: Marks, row: int, needed: Ints) -> int:
+    """The position that is the likeliest to end the search."""
+    best, least = 0, np.inf
+    for position in range(marks.patterns.shape[1]):
+        spare = marks.bounds[row, position] / (needed[marks.patterns[row, position]] + 1)
+        if spare < least:
+            best, least = position, spare
+    return best
 
 
 @lean
@@ -74,8 +92,8 @@ def _settle_stripe(
     needed: Ints,
     search: _Search,
     stop: StopFlag,
-) -> None:
-    """Settle the open sites at position `root`."""
+) -> bool:
+    """Settle the open sites at position `root`. False if the pattern has fallen short."""
     feature = search.features[root]
     block, bound, least = marks.blocks[row, root], marks.bounds[row, root], needed[feature]
     first, last = stripe_words(census, feature, stripe)
@@ -91,6 +109,7 @@ def _settle_stripe(
                 drop(marks.possible, site + search.shifts[root])
                 bound -= census.weights[site]
     marks.bounds[row, root] = bound
+    return bool(bound >= least)
 
 
 @lean

@@ -93,7 +93,7 @@ def make_app(service: Service, control_token: str) -> FastAPI:
     @reading.get("/dashboard/instances/{name}", include_in_schema=False)
     async def dashboard_instances(stream: NamedStream, request: Request) -> Response:
         """Where the instances of the query's best co-location are."""
-        from trodden.daemon.output.instances import instance_maps  # it loads that kind's kernels
+        from trodden.core.colocations.positions import instance_maps  # it loads that kind's kernels
 
         answer = await answer_to(request, stream, given_in(request, stream.config.entry.query.declared()) | {"top": 1})
         return json_response(await pool.run(request, partial(asyncio.to_thread, instance_maps, answer.result)))

@@ -8,6 +8,7 @@ import pytest
 from tests.core.colocations.scenes import NINE, scattered
 from tests.naive import colocations as naive
 from tests.support import options_of, search, table_of
+from trodden.core.colocations import named, positions
 from trodden.core.colocations.kind import KIND
 from trodden.core.colocations.show import row
 from trodden.core.crew import Crew
@@ -66,15 +67,24 @@ def test_the_share_at_another_features_position_is_told():
 
 
 @pytest.mark.parametrize("names", [("x", "y"), ("lon", "lat")])
-def test_geojson_has_the_participating_positions(names):
-    events, distance = spread(120, "DCBA", names, (24, 60)), 0.14 if "x" in names else 11_000
-    result, members = mine(events, distance=distance), naive.participants(events, distance)
+@pytest.mark.parametrize("batch_words", [20, 2**20])
+def test_geojson_has_the_participating_positions(monkeypatch, names, batch_words):
+    monkeypatch.setattr(named, "_BATCH_WORDS", batch_words)
+    events, distance = spread(150, "DCBAE", names, (24, 60)), 0.14 if "x" in names else 11_000
+    result, members = mine(events, distance=distance, min_prevalence=0.1), naive.participants(events, distance)
     features = list(KIND.features(result))
-    assert len(features) == result.total > 6
+    assert len(features) == result.total > 20
     for feature, pattern in zip(features, result.patterns.to_pylist(), strict=True):
         points = sorted((events[i]["feature"], [events[i][n] for n in names]) for i in members[*pattern["features"]])
-        assert feature["geometry"] == {"type": "MultiPoint", "coordinates": [point for _, point in points]}
+        assert feature["geometry"] == {"type": "MultiPoint", "coordinates": [tuple(point) for _, point in points]}
         assert feature["properties"] == pattern | {"points": pattern["participating"]}
+
+
+def test_a_map_has_one_in_every_few_positions(monkeypatch):
+    monkeypatch.setattr(positions, "_POINTS_A_MAP", 3)
+    first, *others = positions.instance_maps(mine(NINE, distance=2))
+    assert first == {"points": [[(0, 0), (20, 0)], [(0, 1), (20, 1)]], "every": 2, "geographic": False}
+    assert len(others) == 3
 
 
 def test_flat_and_shown_rows():

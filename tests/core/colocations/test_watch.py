@@ -6,7 +6,7 @@ import pytest
 from tests.core.colocations.scenes import NINE, random_query, scattered
 from tests.naive import colocations as naive
 from tests.support import assert_stream_equals_batch, options_of, search, table_of
-from trodden.core.colocations import counters
+from trodden.core.colocations import counters, shelf
 from trodden.core.colocations.kind import KIND
 from trodden.core.colocations.watch import ColocationWatch
 from trodden.core.crew import Crew
@@ -15,6 +15,11 @@ from trodden.core.times import SECOND
 from trodden.core.window import Window
 
 never_rebuilding = partial(ColocationWatch, KIND, rebuilds=False)
+
+
+@pytest.fixture(params=[0, 1000], ids=["fingerprints", "no fingerprints"])
+def either_way(request, monkeypatch):
+    monkeypatch.setattr(shelf, "_FINGERPRINTED_WORDS", request.param)
 
 
 class Stream:
@@ -34,7 +39,8 @@ class Stream:
 
 
 @pytest.mark.parametrize("rebuilds", [True, False])
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.usefixtures("either_way")
 def test_the_stream_equals_the_batch(seed, rebuilds):
     rng = random.Random(seed)
     features = "ABCDEFGHI"[: rng.choice([3, 5, 9])]
@@ -48,7 +54,8 @@ def test_the_stream_equals_the_batch(seed, rebuilds):
         assert ways[-1] == "counted"
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.usefixtures("either_way")
 def test_small_steps_of_a_sliding_window(seed):
     rng = random.Random(seed)
     events = scattered(rng, 1200, "ABCDEFG", side=24, seconds=1200, ids=seed % 2 * 300)
@@ -58,6 +65,20 @@ def test_small_steps_of_a_sliding_window(seed):
         live = stream.take(events[start : start + 10])
         assert live.way == "counted"
     assert live.patterns.to_pylist() == naive.colocations(events[800:], 3, min_prevalence=stream.query.min_prevalence)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_single_steps_among_many_rare_features_can_keep_a_levels_candidates(monkeypatch, seed):
+    rng = random.Random(seed)
+    events = scattered(rng, 220, "ABCDEFGHIJKLMNOP", side=rng.choice([9, 14]), seconds=220, ids=seed % 2 * 60)
+    stream, kept_levels = Stream(distance=3, window=70, min_prevalence=0.3), []
+    count = counters.Counters.count
+    monkeypatch.setattr(counters.Counters, "count", lambda *given: made.append(1) or count(*given))
+    for batch in (events[:70], *([event] for event in events[70:])):
+        made = []
+        largest = max(map(len, stream.take(batch).patterns["features"].to_pylist()))
+        kept_levels.append(len(made) < largest)
+    assert any(kept_levels)
 
 
 @pytest.mark.parametrize("ids", [0, 50])
