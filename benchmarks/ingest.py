@@ -1,4 +1,4 @@
-"""Taking in points over MQTT and HTTP, beside a plain aiomqtt loop. Each consumer drains a backlog at the broker."""
+"""Taking in points over MQTT and HTTP, beside a plain aiomqtt loop."""
 
 import signal
 import subprocess
@@ -20,18 +20,21 @@ def messages(points, each):
             yield b"gps/" + device, b"[%b]" % b",".join(waiting.pop(device)) if each > 1 else waiting.pop(device)[0]
 
 
-def drain(process, broker, packets, finish):
+def deliver(process, broker, packets, finish, rate):
+    """At a steady rate, or else as one backlog."""
+    if rate:
+        return cost_to(process, lambda: (flood(broker.port, packets, rate), finish()))
     process.send_signal(signal.SIGSTOP)
     flood(broker.port, packets)
     return cost_to(process, lambda: (process.send_signal(signal.SIGCONT), finish()))
 
 
-def plain_loop(scratch, points):
+def plain_loop(scratch, points, rate=None):
     with mosquitto(scratch) as broker:
         command = [sys.executable, Path(__file__).parent / "peers/plain_loop.py", str(broker.port), str(points)]
         with subprocess.Popen(command, stdout=subprocess.PIPE) as loop:
             loop.stdout.readline()
-            cost = drain(loop, broker, publish_packets(messages(points, 1)), loop.stdout.readline)
+            cost = deliver(loop, broker, publish_packets(messages(points, 1)), loop.stdout.readline, rate)
             loop.kill()
     return cost
 
@@ -41,10 +44,11 @@ def taken_in(daemon, points):
     assert daemon.status()["events"] == points
 
 
-def over_mqtt(scratch, points, each, protocol):
+def over_mqtt(scratch, points, each, protocol, rate=None):
     options = f'keepalive = 600\nprotocol = "{protocol}"'
     with mosquitto(scratch) as broker, running(scratch, fleet_on(broker.url, options)) as daemon:
-        return drain(daemon.process, broker, publish_packets(messages(points, each)), lambda: taken_in(daemon, points))
+        packets = publish_packets(messages(points, each))
+        return deliver(daemon.process, broker, packets, lambda: taken_in(daemon, points), rate)
 
 
 def over_http(scratch, points, each):
@@ -76,7 +80,15 @@ def rows(scratch):
         yield name, micros, rate, plain[0] / micros, rate / plain[1]
 
 
+def steady_rows(scratch):
+    for rate in 200, 2000, 10_000:
+        points = 10 * rate
+        plain, ours = plain_loop(scratch, points, rate), over_mqtt(scratch, points, 1, "5", rate)
+        yield rate, plain.cpu / points * 1e6, ours.cpu / points * 1e6, plain.cpu / ours.cpu
+
+
 if __name__ == "__main__":
     scratch = arguments(__doc__).parse_args().scratch
     scratch.mkdir(exist_ok=True)
     print_table(["consumer", "CPU µs a point", "points a second", "CPU ratio", "rate ratio"], rows(scratch))
+    print_table(["messages a second", "plain loop, CPU µs each", "trodden", "CPU ratio"], steady_rows(scratch))

@@ -73,13 +73,15 @@ def publish_packets(messages):
 def flood(port, packets, rate=float("inf")):
     """Returns once the broker has acknowledged them all."""
     with socket.create_connection(("127.0.0.1", port)) as connection:
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         connection.sendall(_packet(0x10, b"\0\4MQTT\4\2\0\0\0\0"))
         answers = threading.Thread(target=connection.makefile("rb").read, args=[4 + 4 * len(packets)])
         answers.start()
         started = time.perf_counter()
-        for first in range(0, len(packets), 100):
+        at_once = 100 if rate > 10_000 else 1
+        for first in range(0, len(packets), at_once):
             time.sleep(max(0, started + first / rate - time.perf_counter()))
-            connection.sendall(b"".join(packets[first : first + 100]))
+            connection.sendall(b"".join(packets[first : first + at_once]))
         answers.join()
 
 

@@ -10,7 +10,6 @@ import socket
 import struct
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
 from typing import Any
 
 import aiomqtt
@@ -20,27 +19,15 @@ from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties, VariableByteIntegers
 
 from trodden.connectors.decoded import Message
+from trodden.connectors.mqtt.inbox import Batch, Inbox
 from trodden.connectors.mqtt.options import Broker
 
-BATCH_MESSAGES = 32_768
-BATCH_BYTES = 2**20  # larger batches decode more slowly, out of the processor's cache
 _LEAVE_SECONDS = 5
 _RECEIVE_MAXIMUM = 30_000
 _NEVER_EXPIRES = 2**32 - 1
 _READS_A_TURN = 200  # then HTTP requests get the event loop
 _QOS_BITS, _RETAIN_BIT = 0b110, 0b1
 _PUBACK = struct.Struct("!BBH")
-
-
-@dataclass
-class Batch:
-    messages: list[Message] = field(default_factory=list)
-    ids: list[int] = field(default_factory=list)
-    size: int = 0
-
-    @property
-    def is_full(self) -> bool:
-        return len(self.messages) >= BATCH_MESSAGES or self.size >= BATCH_BYTES
 
 
 class Unanswered(aiomqtt.MqttError):
@@ -71,8 +58,7 @@ class Connection(aiomqtt.Client):
             **session,
         )
         self.session_present = False
-        self._batch = Batch()
-        self._arrived = asyncio.Event()
+        self._inbox = Inbox()
         self._unread = io.BytesIO()
         self._sending: dict[int, asyncio.Future[str | None]] = {}
         self._drained = False
@@ -86,11 +72,9 @@ class Connection(aiomqtt.Client):
 
     async def next_batch(self) -> Batch:
         """All that has come since the last; raises MqttError once the connection is gone."""
-        await self._arrived.wait()
+        batch = await self._inbox.take()
         if self._disconnected.done():
             raise self._disconnected.exception() or aiomqtt.MqttError("the broker closed the connection")
-        self._arrived.clear()
-        batch, self._batch = self._batch, Batch()
         if batch.is_full:
             self._start_reading()
         return batch
@@ -135,7 +119,7 @@ class Connection(aiomqtt.Client):
     def _wake(self, gone: asyncio.Future[None]) -> None:
         if not gone.cancelled():
             gone.exception()  # or asyncio would log it as never retrieved
-        self._arrived.set()
+        self._inbox.close()
         for number in list(self._sending):
             self._answer(number, "the connection is gone")
 
@@ -159,7 +143,7 @@ class Connection(aiomqtt.Client):
         """Instead of paho's own, which acknowledges, and spends most of a message's time on objects that we drop."""
         flags, packet = self._client._in_packet["command"], self._client._in_packet["packet"]
         at = 2 + (packet[0] << 8 | packet[1])
-        batch, topic = self._batch, packet[2:at].decode(errors="replace")
+        batch, topic = self._inbox.batch, packet[2:at].decode(errors="replace")
         if flags & _QOS_BITS:
             batch.ids.append(packet[at] << 8 | packet[at + 1])
             at += 2
@@ -192,7 +176,7 @@ class Connection(aiomqtt.Client):
         self._drained = False
         try:
             for _ in range(_READS_A_TURN):
-                if self._drained or self._batch.is_full or self._client.loop_read():
+                if self._drained or self._inbox.batch.is_full or self._client.loop_read():
                     break
             else:  # what is buffered here or in TLS raises no event
                 self._next_turn = self._loop.call_soon(self._read)
@@ -200,9 +184,8 @@ class Connection(aiomqtt.Client):
             self.abandon()
             if not self._disconnected.done():
                 self._disconnected.set_exception(aiomqtt.MqttError(f"the broker sent something unreadable: {error}"))
-        if self._batch.messages:
-            self._arrived.set()
-        if self._batch.is_full and (sock := self._client.socket()):
+        self._inbox.notify()
+        if self._inbox.batch.is_full and (sock := self._client.socket()):
             self._loop.remove_reader(sock.fileno())  # TCP pushes back, and the broker holds the backlog
 
     def _buffered_receive(self, bufsize: int) -> bytes:

@@ -5,7 +5,7 @@ from pathlib import Path
 import aiomqtt
 import paho.mqtt.client as paho
 
-from trodden.connectors.mqtt import client
+from trodden.connectors.mqtt import client, inbox
 from trodden.connectors.mqtt.options import MqttOptions
 from trodden.connectors.mqtt.publishing import publisher
 
@@ -24,7 +24,7 @@ async def test_the_private_attributes_that_the_adapter_uses_are_there():
 
 
 async def test_reading_stops_when_the_batch_is_full_and_only_what_is_acknowledged_stays_away(broker, monkeypatch):
-    monkeypatch.setattr(client, "BATCH_MESSAGES", 10)
+    monkeypatch.setattr(inbox, "BATCH_MESSAGES", 10)
     where = MqttOptions.parse({"url": broker, "protocol": "3.1.1"}).broker(Path())
 
     async def receive(connection, last, acknowledge):
