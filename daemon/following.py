@@ -1,9 +1,12 @@
 """Reading a stream's files as they grow."""
 
 import asyncio
+import time
+from collections.abc import Iterator
 from contextlib import suppress
 
-from trodden.connectors.follow import Follower
+from trodden.connectors.decoded import Decoded
+from trodden.connectors.follow import Followed, Follower
 from trodden.connectors.paths import files_matching
 from trodden.daemon import clock
 from trodden.daemon.health import log
@@ -12,6 +15,7 @@ from trodden.daemon.ledger import Delivery
 from trodden.daemon.stream import Stream
 
 _POLL_SECONDS = 0.5
+_REST_FACTOR, _LONGEST_REST_SECONDS = 200, 10
 _RETRY_SECONDS = 60
 
 
@@ -33,11 +37,24 @@ async def _follow(stream: Stream, ingest: Ingest) -> None:
     follower = Follower(stream.config.files, stream.kind, stream.config.settings, positions)
     while True:
         changes = follower.poll(clock.now())
-        while followed := await asyncio.to_thread(next, changes, None):
-            for note in followed.decoded.notes:
-                log.info("%s: %s", stream.name, note)
-            for sample in followed.decoded.samples:
-                if sample.reason == "unreadable_file":
-                    log.error("%s: %s: %s", stream.name, sample.source, sample.detail)
+        followed, spent = await asyncio.to_thread(_first_of, changes)
+        rest = _POLL_SECONDS if followed else min(max(_POLL_SECONDS, _REST_FACTOR * spent), _LONGEST_REST_SECONDS)
+        while followed:
+            _tell_of(stream, followed.decoded)
             await ingest.commit_patiently([Delivery(stream, followed.decoded, followed.positions)])
-        await asyncio.sleep(_POLL_SECONDS)
+            followed = await asyncio.to_thread(next, changes, None)
+        await asyncio.sleep(rest)
+
+
+def _first_of(changes: Iterator[Followed]) -> tuple[Followed | None, float]:
+    """Also the CPU time of the look, which among thousands of files is too much to spend twice a second."""
+    started = time.thread_time()
+    return next(changes, None), time.thread_time() - started
+
+
+def _tell_of(stream: Stream, decoded: Decoded) -> None:
+    for note in decoded.notes:
+        log.info("%s: %s", stream.name, note)
+    for sample in decoded.samples:
+        if sample.reason == "unreadable_file":
+            log.error("%s: %s: %s", stream.name, sample.source, sample.detail)

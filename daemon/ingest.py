@@ -73,6 +73,8 @@ class Ingest:
                 self._health.fine("store")
             for deliveries, done in waiting:
                 own, receipts = receipts[: len(deliveries)], receipts[len(deliveries) :]
+                for delivery in deliveries:
+                    delivery.stream.committed.set()
                 if not done.done():
                     done.set_result(own)
 

@@ -14,7 +14,6 @@ from trodden.core.query import Query
 from trodden.daemon.stream import Stream
 
 _KEEP_UP_SECONDS = 3600
-_SHORTEST_REST_SECONDS = 0.01
 _REST_FACTOR = 3
 _THREADS = ThreadPoolExecutor(8, "predict")  # kept, since starting one takes as long as a prediction
 
@@ -37,12 +36,9 @@ class Predictor:
         return answer
 
     async def _keep_up(self) -> None:
-        stream, indexed = self._stream, self._stream.accepted
+        stream = self._stream
         with suppress(Exception):  # the next question meets the same fault, and reports it
-            while (started := time.monotonic()) < self._asked + _KEEP_UP_SECONDS:
-                if indexed != stream.accepted:
-                    indexed = stream.accepted
-                    await asyncio.wrap_future(
-                        _THREADS.submit(History, stream.kind.name, await stream.snapshot(), Crew(1))
-                    )
-                await asyncio.sleep(max(_SHORTEST_REST_SECONDS, _REST_FACTOR * (time.monotonic() - started)))
+            while await stream.committed.wait() and (started := time.monotonic()) < self._asked + _KEEP_UP_SECONDS:
+                stream.committed.clear()
+                await asyncio.wrap_future(_THREADS.submit(History, stream.kind.name, await stream.snapshot(), Crew(1)))
+                await asyncio.sleep(_REST_FACTOR * (time.monotonic() - started))

@@ -40,6 +40,8 @@ class Stream:
         self.rejected: Counter[str] = Counter()
         self.ignored: Counter[str] = Counter()
         self.rejections: deque[dict[str, object]] = deque(maxlen=_REJECTIONS_KEPT)
+        self.committed = asyncio.Event()
+        """Set after each commit, for the one task that follows them to clear."""
         self._metrics = metrics
         self._thread = ThreadPoolExecutor(1, f"window-{name}")
         self._window = Window(self.kind, config.settings)

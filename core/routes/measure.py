@@ -11,7 +11,7 @@ from trodden.core.jit import StopFlag, helper, kernel, stopped
 from trodden.core.routes.found import Routes
 from trodden.core.routes.median import quantile
 from trodden.core.routes.tree import Tree
-from trodden.core.runs import Runs, starts_of
+from trodden.core.runs import Runs, changes, spans, starts_of
 from trodden.core.timerange import local_times
 from trodden.core.times import HOUR, SECOND
 
@@ -53,15 +53,19 @@ class Passes:
 
     def lines(self, routes: Routes) -> tuple[Floats, Floats]:
         """The median point of entry into each place, and each route's km; NaN for given places."""
-        points = np.full((3, routes.length.sum()), np.nan)
+        # Where a route has the same passes as the next, longer one, its line is the end of that one's.
+        is_longest = np.roll(changes(routes.start) | changes(routes.end), -1) | (np.diff(routes.length, append=0) <= 0)
+        longest = routes.take(is_longest)
+        points = np.full((3, longest.length.sum()), np.nan)
         for axis, medians in zip("xyz", points, strict=True):
             if axis in self.trips.columns:
-                _median_at_places(self.tree, self.ends, routes, self.visits, self.trips[axis], medians, self.crew.flag)
+                _median_at_places(self.tree, self.ends, longest, self.visits, self.trips[axis], medians, self.crew.flag)
         self.crew.check()
-        firsts = starts_of(routes.length)[:-1]
-        steps = np.linalg.norm(points - np.roll(points, 1, axis=1), axis=0)
-        steps[firsts] = points[0, firsts] * 0
-        return points.T, (np.add.reduceat(steps, firsts) / 1000).round(3)
+        ends = np.cumsum(longest.length)[np.cumsum(is_longest) - is_longest]
+        rows, firsts = spans(ends - routes.length, routes.length), starts_of(routes.length)[:-1]
+        steps = np.linalg.norm(points - np.roll(points, 1, axis=1), axis=0)[rows]
+        steps[firsts] = points[0, rows[firsts]] * 0
+        return points.T.take(rows, axis=0), (np.add.reduceat(steps, firsts) / 1000).round(3)
 
     def km(self, routes: Routes) -> Floats:
         """In slices, since the lines of all candidates at once may not fit in memory."""

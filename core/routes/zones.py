@@ -1,5 +1,7 @@
 """Which zone a point is in, and which label is nearest to it."""
 
+from functools import lru_cache
+
 import numpy as np
 import shapely
 
@@ -13,12 +15,20 @@ def zones_at(zones: Shapes, lat: Floats, lon: Floats) -> Ints:
     found = np.full(lat.size, -1)
     order = np.argsort(lon)
     lat, lon = lat[order], lon[order]
-    for shape, name in zip(shapely.from_wkb(zones.geometries), zones.name_numbers, strict=True):
-        west, south, east, north = shape.bounds
-        start, end = np.searchsorted(lon, west), np.searchsorted(lon, east, side="right")
-        near = start + np.flatnonzero((lat[start:end] >= south) & (lat[start:end] <= north))
-        found[order[near[shapely.intersects_xy(shape, lon[near], lat[near])]]] = name
+    west, south, east, north = _bounds(zones).T
+    starts, ends = np.searchsorted(lon, west), np.searchsorted(lon, east, side="right")
+    for zone in np.flatnonzero((starts < ends) & (south <= lat.max(initial=-90)) & (north >= lat.min(initial=90))):
+        strip = lat[starts[zone] : ends[zone]]
+        if (near := starts[zone] + np.flatnonzero((strip >= south[zone]) & (strip <= north[zone]))).size:
+            shape = shapely.from_wkb(zones.geometries[zone])  # anew, since threads cannot share a prepared one
+            found[order[near[shapely.intersects_xy(shape, lon[near], lat[near])]]] = zones.name_numbers[zone]
     return found
+
+
+@lru_cache(16)
+def _bounds(zones: Shapes) -> Floats:
+    bounds: Floats = shapely.bounds(shapely.from_wkb(zones.geometries))
+    return bounds
 
 
 def zone_centres(zones: Shapes) -> Floats:
