@@ -16,7 +16,7 @@ MAX_TEXT_BYTES = 8192
 """For one id, item or feature."""
 MAX_COLUMNS = 16384
 MAX_SHEET_CELLS = 100_000_000
-"""In the rectangle around a sheet's cells, all of which is held in memory."""
+"""In the rectangle around a sheet's cells, all of which is held in memory. The limit is calamine's."""
 MAX_ROW_LINES = 100
 """How many lines a CSV row may span, with line breaks in quotes."""
 MAX_DOCUMENT_BYTES = 1024 * MIB

@@ -21,7 +21,7 @@ from trodden.connectors.limits import (
 )
 from trodden.connectors.objects.geojson import Record
 from trodden.connectors.objects.parsing import shown
-from trodden.connectors.objects.payloads import NOT_JSON, starts_as_json, value_of
+from trodden.connectors.objects.payloads import NOT_JSON, starts_as_json, values_of
 from trodden.connectors.objects.records import are_plain, records_in
 from trodden.connectors.objects.shapes import Shapes
 from trodden.connectors.objects.uniform import UniformRecords, uniform_records
@@ -57,7 +57,7 @@ class MessageDecoder:
 
     def decode(self, messages: Sequence[Message], now: int) -> Decoded:
         """Never raises for a payload. `now` is the time of receipt, in microseconds."""
-        return self._decode(messages, [self._from_topic(message.topic) for message in messages], now)
+        return self._decode(messages, self._from_topics([message.topic for message in messages]), now)
 
     def decode_body(self, body: bytes, content_type: str, now: int) -> Decoded:
         """JSON, JSON Lines or CSV. Clients often mislabel a body, so its content decides between them."""
@@ -81,9 +81,11 @@ class MessageDecoder:
         decoder = Decoder(self._table_planner)
         return merged(list(decoder.decode_all(Csv(source, decoder).read(source), now)))
 
-    def _from_topic(self, topic: str) -> dict[str, str]:
-        fields = self._topics.match(topic) or {}
-        return fields | {TOPIC: topic} if self._planner.reads_topic else fields
+    def _from_topics(self, topics: list[str]) -> list[dict[str, str]]:
+        found = [self._topics.match(topic) or {} for topic in topics] if self._topics.has_names else [{}] * len(topics)
+        if self._planner.reads_topic:
+            return [fields | {TOPIC: topic} for fields, topic in zip(found, topics, strict=True)]
+        return found
 
     def _decode(self, messages: Sequence[Message], extras: list[dict[str, str]], now: int) -> Decoded:
         """`extras` has the fields to add to each message's records."""
@@ -114,7 +116,7 @@ class MessageDecoder:
         self, messages: Sequence[Message], extras: list[dict[str, str]], tally: Tally
     ) -> tuple[list[Record], Ints]:
         """The records, and the number of each one's message."""
-        records: list[Any] = [value_of(message, self._settings, tally) for message in messages]
+        records = values_of(messages, self._settings, tally)
         numbers = np.arange(len(messages))
         if not are_plain(records, self._settings.records):
             found = [self._records_of(message, value, tally) for message, value in zip(messages, records, strict=True)]

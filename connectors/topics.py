@@ -37,6 +37,7 @@ class Topics:
     def __init__(self, patterns: Sequence[str]) -> None:
         self._patterns = list(map(TopicPattern, patterns))
         self.filters = list(dict.fromkeys(pattern.filter for pattern in self._patterns))
+        self.has_names = any(pattern.names for pattern in self._patterns)
         self._cached_match = lru_cache(_CACHED_TOPICS)(self._match)
 
     def match(self, topic: str) -> dict[str, str] | None:

@@ -1,27 +1,20 @@
 """Between Python values, NumPy and Arrow."""
 
-from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, time
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from trodden.core.arrays import Ints, Mask
+from trodden.core.arrays import Codes, Mask
 
 Bytes = NDArray[np.uint8]
 Read = tuple[pa.Array, Mask | None]
 
 DAMAGED = "\ufffd"
 """Stands for bytes that are not text, and for an object or a list where one value belongs."""
-EMPTY_WORDS = frozenset((b"", b"-", b"--", b"na", b"n/a", b"#n/a", b"nan", b"nat", b"null", b"none", b"\\n"))
-"""What spreadsheets and databases write for a missing number or time."""
-
-_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
-_LONGEST_LAYOUT = 80
 
 
 def array_of(values: list[Any], wanted: str) -> pa.Array:
@@ -64,9 +57,11 @@ def scalar(text: str | None) -> pa.Scalar:
 
 
 def as_strings(cells: pa.Array) -> pa.Array:
+    if pa.types.is_string(cells.type):
+        return cells
     if pa.types.is_dictionary(cells.type):
         return as_strings(cells.dictionary).take(cells.indices)
-    if cells.type in (pa.string(), pa.large_string(), pa.string_view(), pa.null()) or pa.types.is_integer(cells.type):
+    if cells.type in (pa.large_string(), pa.string_view(), pa.null()) or pa.types.is_integer(cells.type):
         return cells.cast(pa.string())
     return pa.array(list(map(text_of, cells.to_pylist())), pa.string())
 
@@ -94,11 +89,23 @@ def coded(codes: NDArray[Any], texts: pa.Array) -> pa.Array:
     return pa.DictionaryArray.from_arrays(pa.array(codes.astype(np.int32, copy=False)), texts, safe=False)
 
 
+def buffers_of(texts: pa.Array) -> tuple[Bytes, Codes]:
+    """The bytes in which the strings lie, and the bounds of each."""
+    _, offsets, data = texts.buffers()
+    return np.frombuffer(data, np.uint8), np.frombuffer(offsets, np.int32, len(texts) + 1, texts.offset * 4)
+
+
+def lengths_of(texts: pa.Array) -> Codes:
+    """In bytes; 0 for a null."""
+    _, bounds = buffers_of(texts)
+    lengths: Codes = bounds[1:] - bounds[:-1]
+    return lengths * flags(texts.is_valid()) if texts.null_count else lengths
+
+
 def content(texts: pa.Array) -> bytes:
     """The bytes of all the strings, one after another."""
-    _, offsets, data = texts.buffers()
-    ends = np.frombuffer(offsets, np.int32, len(texts) + 1, texts.offset * 4)
-    return bytes(memoryview(data)[ends[0] : ends[-1]])
+    data, bounds = buffers_of(texts)
+    return data[bounds[0] : bounds[-1]].tobytes()
 
 
 def strings(data: bytes | Bytes, offsets: NDArray[Any]) -> pa.Array:
@@ -108,31 +115,3 @@ def strings(data: bytes | Bytes, offsets: NDArray[Any]) -> pa.Array:
 
 def row_strings(letters: Bytes) -> pa.Array:
     return strings(np.ascontiguousarray(letters), np.arange(len(letters) + 1) * letters.shape[1])
-
-
-class Layouts:
-    """Texts grouped by their layout: the text in lower case, with each digit as 0.
-
-    A column has few layouts, so a regular expression can look at each, and NumPy does the work for each row.
-    """
-
-    def __init__(self, texts: pa.Array) -> None:
-        self._texts = pc.utf8_trim_whitespace(texts.fill_null("") if texts.null_count else texts)
-        offsets = np.frombuffer(self._texts.buffers()[1], np.int32, len(texts) + 1)
-        encoded = strings(content(self._texts).translate(_DIGITS_TO_ZERO).lower(), offsets).dictionary_encode()
-        self._layouts: list[bytes] = encoded.dictionary.cast(pa.binary()).to_pylist()
-        self._codes = encoded.indices.to_numpy()
-        self.filled: Mask = np.array([layout not in EMPTY_WORDS for layout in self._layouts], np.bool_)[self._codes]
-
-    def __iter__(self) -> Iterator[tuple[bytes, Ints]]:
-        """Each layout that might be a number or a time, with its rows."""
-        order = np.argsort(self._codes.astype(np.min_scalar_type(len(self._layouts))), kind="stable")
-        starts = [0, *np.bincount(self._codes).cumsum().tolist()]
-        for code, layout in enumerate(self._layouts):
-            if b"0" in layout and len(layout) <= _LONGEST_LAYOUT:
-                yield layout, order[starts[code] : starts[code + 1]]
-
-    def letters(self, rows: Ints) -> Bytes:
-        """The bytes of rows that share a layout, as a matrix."""
-        texts = self._texts if rows.size == len(self._texts) else self._texts.take(rows)
-        return np.frombuffer(content(texts), np.uint8).reshape(rows.size, -1)

@@ -9,7 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trodden.connectors.cells.arrays import Bytes, Layouts, Read, any_of, as_strings, content, flags, only, row_strings
+from trodden.connectors.cells.arrays import Bytes, Read, any_of, as_strings, content, flags, only, row_strings
+from trodden.connectors.cells.casting import end_plainly, read_by_cast
+from trodden.connectors.cells.layouts import Layouts
 from trodden.connectors.cells.spelling import Spelling, Undecided
 from trodden.core.arrays import Floats
 
@@ -83,13 +85,16 @@ def read_numbers(cells: pa.Array, spelling: Spelling, *, degrees: bool = False) 
     """Finite floats. Degrees have no thousands, so their mark is always a decimal one."""
     if cells.type == pa.float32():  # widening would turn 0.1 into 0.10000000149
         cells = cells.cast(pa.string())
+
+    def read(some: pa.Array) -> Read:
+        return _finite(some) if some.type == pa.float64() else _spelled(some, spelling, degrees)
+
     if pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type):
         return _finite(cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False))
     texts = as_strings(cells)
     if (degrees or is_decimal(b".", spelling)) and b"," not in content(texts):
-        with suppress(pa.ArrowInvalid):
-            return _finite(texts.cast(pa.float64()))
-    return _spelled(texts, spelling, degrees)
+        return read_by_cast(texts, end_plainly(texts), pa.float64(), read)
+    return read(texts)
 
 
 def _finite(numbers: pa.Array) -> Read:

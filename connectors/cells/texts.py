@@ -6,26 +6,28 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trodden.connectors.cells.arrays import DAMAGED, Read, any_of, as_strings, content, flags, only
+from trodden.connectors.cells.arrays import DAMAGED, Read, any_of, as_strings, content, flags, lengths_of, only
 from trodden.connectors.limits import MAX_TEXT_BYTES
-from trodden.core.arrays import Mask
 
-_PADDING = " \t\r\n\0\xa0\u200b\u3000\ufeff"
+_PADDING = pc.TrimOptions(" \t\r\n\0\xa0\u200b\u3000\ufeff")
 
 
 def read_texts(cells: pa.Array) -> Read:
     """A dictionary of the trimmed texts. The work is done once for each distinct one."""
     if not pa.types.is_dictionary(cells.type):
         cells = (cells if pa.types.is_floating(cells.type) else as_strings(cells)).dictionary_encode()
-    texts = as_strings(cells.dictionary)
-    trimmed = pc.utf8_trim(texts, _PADDING)
-    if len(trimmed) and not content(trimmed).isascii():  # é and a space each have two encodings
+    trimmed = pc.utf8_trim(as_strings(cells.dictionary), options=_PADDING)
+    if is_wide := len(trimmed) and not content(trimmed).isascii():  # é and a space each have two encodings
         composed = [text and normalize("NFC", text).replace("\xa0", " ") for text in trimmed.to_pylist()]
         trimmed = pa.array(composed, pa.string())
-    bad, usable = _judge(trimmed)
+    lengths = lengths_of(trimmed)
+    bad = lengths > MAX_TEXT_BYTES
+    if is_wide:
+        bad |= flags(pc.match_substring(trimmed, DAMAGED))
+    usable = (lengths > 0) & ~bad
     if usable.all() and trimmed.equals(cells.dictionary) and cells.type.index_type == pa.int32():
         return cells, None
-    distinct = trimmed.take(only(np.arange(len(texts)), usable)).dictionary_encode()
+    distinct = trimmed.take(only(np.arange(len(trimmed)), usable)).dictionary_encode()
     values = pa.DictionaryArray.from_arrays(distinct.indices.take(cells.indices), distinct.dictionary)
     return values, any_of(flags(pa.array(bad).take(cells.indices)))
 
@@ -40,16 +42,8 @@ def read_lists(cells: pa.Array) -> Read:
     return lists, None if bad is None else any_of(np.bincount(owners[bad], minlength=len(cells)) > 0)
 
 
-def _judge(texts: pa.Array) -> tuple[Mask, Mask]:
-    lengths = pc.binary_length(texts).to_numpy(zero_copy_only=False)
-    bad = lengths > MAX_TEXT_BYTES
-    if len(texts) and DAMAGED.encode() in content(texts):
-        bad |= flags(pc.match_substring(texts, DAMAGED))
-    return bad, (lengths > 0) & ~bad
-
-
 def filled_strings(cells: pa.Array) -> pa.Array:
     """Trimmed strings, with nulls for the empty ones."""
     texts = pc.utf8_trim_whitespace(as_strings(cells))
-    filled = pc.binary_length(texts).to_numpy(zero_copy_only=False) > 0
+    filled = lengths_of(texts) > 0
     return texts if filled.all() else texts.take(only(np.arange(len(texts)), filled))

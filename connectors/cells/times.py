@@ -1,8 +1,8 @@
 """Times, from timestamps, Unix times and text, as microseconds in UTC."""
 
 import re
-from contextlib import suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -11,8 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from trodden.connectors.cells.arrays import Bytes, Layouts, Read, any_of, as_strings, flags, only, row_strings
+from trodden.connectors.cells.arrays import Bytes, Read, any_of, as_strings, flags, only, row_strings
+from trodden.connectors.cells.casting import end_plainly, read_by_cast
 from trodden.connectors.cells.dates import Written, days_since_epoch, match_layout
+from trodden.connectors.cells.layouts import Layouts
 from trodden.connectors.cells.spelling import Spelling, Undecided
 from trodden.core.arrays import Ints
 from trodden.core.times import DAY, MINUTE, NO_TIME, SECOND, to_datetime, to_micros
@@ -43,31 +45,31 @@ def read_times(cells: pa.Array, spelling: Spelling) -> Read:
     if pa.types.is_date(cells.type):
         cells = cells.cast(pa.timestamp("ms"))
     is_number = pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type)
-    if not pa.types.is_timestamp(cells.type) and (_pattern(spelling) or not is_number):
-        cells = _typed(as_strings(cells), spelling)
+    if pa.types.is_timestamp(cells.type) or (is_number and not _pattern(spelling)):
+        return _read(cells, spelling)
+    texts = as_strings(cells)
+    sample = (texts[0].as_py() or "") if len(texts) else ""
+    if timestamp := iso_type(sample, spelling):
+        return read_by_cast(texts, end_plainly(texts), timestamp, partial(_read, spelling=spelling))
+    if sample.isdigit() and not _pattern(spelling):
+        return read_by_cast(texts, flags(pc.ascii_is_decimal(texts)), pa.int64(), partial(_read, spelling=spelling))
+    return _read(texts, spelling)
+
+
+def _read(cells: pa.Array, spelling: Spelling) -> Read:
     if cells.type == pa.string():
         layouts = Layouts(cells)
         micros, filled = _from_layouts(cells, layouts, spelling), layouts.filled
+    elif len(cells) and not cells.null_count and not pa.types.is_floating(cells.type):
+        micros, filled = _from_typed(cells, spelling), np.ones(len(cells), np.bool_)
     else:
-        filled = ~flags(cells.is_null(nan_is_null=True))
-        micros = _from_typed(cells, spelling) if filled.all() and filled.size else np.full(len(cells), NO_TIME)
-        if filled.any() and not filled.all():
+        micros, filled = np.full(len(cells), NO_TIME), ~flags(cells.is_null(nan_is_null=True))
+        if filled.any():
             micros[filled] = _from_typed(cells.filter(filled), spelling)
     if micros.size and micros.min() >= _EARLIEST and micros.max() < _END:
         return pa.array(micros), None
     valid = (micros >= _EARLIEST) & (micros < _END)
     return only(micros, valid), any_of(filled & ~valid)
-
-
-def _typed(texts: pa.Array, spelling: Spelling) -> pa.Array:
-    """The texts as timestamps or integers, if all are plainly so."""
-    sample = (texts[0].as_py() or "") if len(texts) else ""
-    with suppress(pa.ArrowInvalid):
-        if timestamp := iso_type(sample, spelling):
-            return texts.cast(timestamp)
-        if sample.isdigit() and not _pattern(spelling) and flags(pc.ascii_is_decimal(texts)).all():
-            return texts.cast(pa.int64())
-    return texts
 
 
 def _from_typed(cells: pa.Array, spelling: Spelling) -> Ints:

@@ -22,6 +22,7 @@ from trodden.core.decoding import DecodingSettings
 
 TOPIC = "@topic"
 NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_AROUND_PATH = re.compile(r"(?s)^[a-zA-Z][\w+.-]*://[^/?#]*|[?#].*")
 _PLAIN = Spelling(DecodingSettings())
 
 
@@ -137,11 +138,10 @@ class Scaled:
 
 
 def url_paths(urls: pa.Array) -> pa.Array:
+    """As a dictionary, in which a path may stand more than once."""
     distinct = urls.dictionary_encode()
-    paths = [
-        re.sub(r"(?s)^[a-zA-Z][\w+.-]*://[^/?#]*|[?#].*", "", url) or "/" for url in distinct.dictionary.to_pylist()
-    ]
-    return pa.array(paths, pa.string()).take(distinct.indices)
+    paths = [_AROUND_PATH.sub("", url) or "/" for url in distinct.dictionary.to_pylist()]
+    return pa.DictionaryArray.from_arrays(distinct.indices, pa.array(paths, pa.string()))
 
 
 @dataclass(frozen=True)
@@ -149,7 +149,7 @@ class UrlPath:
     inner: Expression
 
     def values(self, cells: Cells, wanted: str) -> pa.Array:
-        return url_paths(_strings(self.inner, cells))
+        return as_strings(url_paths(_strings(self.inner, cells)))
 
 
 @dataclass(frozen=True)
@@ -196,4 +196,8 @@ class First:
     choices: tuple[Expression, ...]
 
     def values(self, cells: Cells, wanted: str) -> pa.Array:
-        return pc.coalesce(*(_strings(choice, cells) for choice in self.choices))
+        found = _strings(self.choices[0], cells)
+        for choice in self.choices[1:]:
+            if found.null_count:
+                found = pc.coalesce(found, _strings(choice, cells))
+        return found

@@ -76,8 +76,10 @@ def _recognise(source: Source, settings: Settings) -> tuple[str, Source]:
     if name and not _class_of(name).is_text:
         return name, source
     source = source.as_text(settings.encoding)
+    if re.match(rb"\0?([^\0]\0){4}", source.head):
+        raise NotData("it seems to be UTF-16 with no byte-order mark; set encoding to utf-16le or utf-16be")
     if not name and b"\0" in source.head[:1024]:
-        raise NotData("it is in no format that can be read; if it is text, set encoding, for instance to utf-16le")
+        raise NotData("it is in no format that can be read")
     if not name and suffix in _LINE_SUFFIXES:
         name = "json"
     preset_format = preset_named(settings.preset).input_format if settings.preset else None

@@ -43,7 +43,7 @@ def cells_of(line: str, separator: str) -> list[str]:
 def mended(block: Block, shape: RowShape) -> tuple[bytes, Ints]:
     """The text of the good rows, and the line on which each starts. The others are rejected."""
     lines = block.lines()
-    opens_row = ~flags(pc.match_substring_regex(lines, rf'^[\s"{re.escape(shape.separator)}]*$'))
+    opens_row = ~are_blank(lines, shape)
     is_good = opens_row & _well_formed(lines, shape)
     doubtful = opens_row & ~is_good
     doubtful[doubtful] = _may_be_rows(lines.filter(doubtful), shape)
@@ -53,9 +53,22 @@ def mended(block: Block, shape: RowShape) -> tuple[bytes, Ints]:
         is_good[at] = shape.fits(cells)
         opens_row[at + 1 : at + span] = False
         rows.append(_written(cells, shape) if is_good[at] else "")
-    block.tally.reject_each("bad_row", np.flatnonzero(opens_row & ~is_good), partial(_describe, block, shape))
+    reject_rows(block, np.flatnonzero(opens_row & ~is_good), shape)
     lines = pc.replace_with_mask(lines, doubtful, pa.array(rows, pa.string()))
     return content(lines.filter(opens_row & is_good)), np.flatnonzero(opens_row & is_good)
+
+
+def are_blank(lines: pa.Array, shape: RowShape) -> Mask:
+    return flags(pc.match_substring_regex(lines, rf'^[\s"{re.escape(shape.separator)}]*$'))
+
+
+def may_be_mended(line: str, shape: RowShape) -> bool:
+    """Whether a line that Arrow finds too short or too long may yet be a row, or a part of one."""
+    return '"' in line or shape.fits(cells_of(line.strip(" "), shape.separator))
+
+
+def reject_rows(block: Block, lines: Ints, shape: RowShape) -> None:
+    block.tally.reject_each("bad_row", lines, partial(_describe, block, shape))
 
 
 def _may_be_rows(lines: pa.Array, shape: RowShape) -> Mask:

@@ -1,6 +1,5 @@
 """Excel and OpenDocument workbooks."""
 
-import re
 import zipfile
 from collections.abc import Iterator
 from itertools import islice
@@ -17,7 +16,7 @@ from trodden.connectors.formats.header import SEARCHED_ROWS, Header, find_header
 from trodden.connectors.limits import MAX_SHEET_CELLS, check_document_size
 from trodden.connectors.paths import bare_name
 from trodden.connectors.rows.batches import Batch, Part
-from trodden.connectors.streams.sources import Source, guarded
+from trodden.connectors.streams.sources import Source
 from trodden.core.errors import UsageError
 
 
@@ -40,8 +39,7 @@ class Excel(Format):
                 except NotData as failure:
                     failures.append(failure)
         except (CalamineError, zipfile.BadZipFile, RuntimeError) as error:
-            is_named_so = bare_name(self.name).suffix.lower().startswith((".xls", ".ods"))
-            raise (UsageError if is_named_so else NotData)(f"it is not a whole workbook ({error})") from None
+            raise _failure(str(error), bare_name(self.name).suffix.lower()) from None
         if failures and len(failures) == len(workbook.sheet_names):
             raise failures[0]
 
@@ -66,22 +64,16 @@ def _texts(row: list[Any]) -> list[str]:
     return [text_of(cell) or "" for cell in row]
 
 
+def _failure(error: str, suffix: str) -> UsageError:
+    too_wide = f"a sheet spans over {MAX_SHEET_CELLS:,} cells; delete the cells far from its table"
+    if "Cell limit" in error:
+        return UsageError(too_wide)
+    if suffix == ".ods":  # calamine reads all sheets while it tries the format, and does not say what failed
+        return UsageError(f"it is not a whole workbook, or {too_wide}")
+    return (UsageError if suffix.startswith(".xls") else NotData)(f"it is not a whole workbook ({error})")
+
+
 def _check_size(file: IO[bytes]) -> None:
-    if not zipfile.is_zipfile(file):
-        return
-    with zipfile.ZipFile(file) as archive:
-        check_document_size(sum(member.file_size for member in archive.infolist()))
-        for name in archive.namelist():
-            if (
-                re.fullmatch(r"xl/worksheets/[^/]+\.xml", name)
-                and _span(guarded(archive.open(name)).read()) > MAX_SHEET_CELLS
-            ):
-                raise UsageError(f"a sheet spans over {MAX_SHEET_CELLS:,} cells; delete the cells far from its table")
-
-
-def _span(sheet: bytes) -> int:
-    """At least the number of cells in the rectangle around the filled ones."""
-    rows = re.findall(rb'<row r="(\d{1,9})"[^>]*(?<!/)>', sheet)
-    columns = set(re.findall(rb'<c r="([A-Z]{2,6})\d+"[^>]*(?<!/)>', sheet))
-    widths = (sum((letter - 64) * 26**place for place, letter in enumerate(reversed(name))) for name in columns)
-    return max(map(int, rows), default=0) * max(widths, default=26)
+    if zipfile.is_zipfile(file):
+        with zipfile.ZipFile(file) as archive:
+            check_document_size(sum(member.file_size for member in archive.infolist()))

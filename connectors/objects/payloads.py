@@ -1,7 +1,11 @@
 """The JSON value in one message, whatever was sent."""
 
 import re
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
+
+import msgspec
 
 from trodden.connectors.decoded import Message, Tally
 from trodden.connectors.limits import MAX_MESSAGE_BAD_LINES, MAX_MESSAGE_BYTES, MAX_MESSAGE_RECORDS, size_text
@@ -9,6 +13,7 @@ from trodden.connectors.objects.parsing import JSON, BadJson, parse_json, query_
 from trodden.core.decoding import DecodingSettings
 
 _JSON_START = re.compile(rb"[\xef\xbb\xbf \t\r\n]*+[{\[]")
+_OBJECT_OR_ARRAY = msgspec.json.Decoder(dict[str, Any] | list[Any])
 NOT_JSON = "is not a JSON object, an array of them, or JSON Lines"
 
 
@@ -16,8 +21,16 @@ def starts_as_json(payload: bytes) -> bool:
     return bool(_JSON_START.match(payload))
 
 
-def value_of(message: Message, settings: DecodingSettings, tally: Tally) -> object:
-    """The lines of JSON Lines come as one list. A message that has no value gives an empty one."""
+def values_of(messages: Sequence[Message], settings: DecodingSettings, tally: Tally) -> list[Any]:
+    """One for each message. The lines of JSON Lines come as one list, and a message with no value as an empty one."""
+    payloads = [message.payload for message in messages]
+    if max(map(len, payloads), default=0) <= MAX_MESSAGE_BYTES:
+        with suppress(ValueError, RecursionError):
+            return list(map(_OBJECT_OR_ARRAY.decode, payloads))
+    return [_value_of(message, settings, tally) for message in messages]
+
+
+def _value_of(message: Message, settings: DecodingSettings, tally: Tally) -> object:
     topic, payload, _ = message
     if len(payload) > MAX_MESSAGE_BYTES:
         tally.reject("too_large", topic, f"the message is larger than {size_text(MAX_MESSAGE_BYTES)}", payload)

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import pyarrow as pa
 
 from trodden.connectors.fields.plans import Planner
 from trodden.connectors.objects.geojson import Record
@@ -17,6 +18,8 @@ from trodden.core.arrays import Ints
 
 _FIRST_OBJECT_BYTES = 8192
 _MOST_KEYS = 128
+_START = json.JSONDecoder()
+"""Unlike msgspec, it can stop after one value."""
 _SCALAR = str | int | float | bool | None
 
 
@@ -37,9 +40,9 @@ class UniformRecords:
         values = msgspec.structs.astuple(self._rows[row])
         return {**dict(zip(self._keys, values, strict=True)), **self._extras[self.texts[row]]}
 
-    def column(self, name: str) -> list[Any]:
+    def column(self, name: str) -> pa.Array | list[Any]:
         if name in self._extras[0]:
-            return list(np.array([extra[name] for extra in self._extras], object)[self.texts].tolist())
+            return pa.array([extra[name] for extra in self._extras], pa.string()).take(self.texts)
         return list(map(attrgetter(f"key{self._keys.index(name)}"), self._rows))
 
 
@@ -54,7 +57,7 @@ def uniform_records(
         return None
     try:
         start = texts[0][:_FIRST_OBJECT_BYTES].decode(errors="replace").lstrip()
-        first, _ = json.JSONDecoder().raw_decode(start.removeprefix("[").lstrip())
+        first, _ = _START.raw_decode(start.removeprefix("[").lstrip())
         if not are_plain([first], None) or not 0 < len(first) <= _MOST_KEYS:
             return None
         keys = tuple(first)

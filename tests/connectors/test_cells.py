@@ -81,6 +81,25 @@ def test_what_reads_in_two_ways_names_the_option(cells):
 
 
 @pytest.mark.parametrize(
+    "cells", [[46156], [46156.5], ["46156", "NA"], ["46156,25"], [0, 46156], ["0", "46156.5"], [1, 46156, 46157, 46158]]
+)
+def test_a_spreadsheets_days_are_never_taken_for_seconds_unasked(cells):
+    with pytest.raises(Undecided, match="time_format to excel, or to s"):
+        times(*cells)
+    assert max(filter(None, times(*cells, time_format="s"))) // 10**6 in range(46156, 46159)
+
+
+def test_seconds_that_pass_through_a_spreadsheets_days_are_seconds():
+    assert times("1.5", "20", "46156", "86000") == [1_500_000, 20 * 10**6, 46156 * 10**6, 86000 * 10**6]
+
+
+def test_a_doubt_among_plain_times_has_its_own_row():
+    with pytest.raises(Undecided) as doubt:
+        times("1778789100", "1778789101", "03/04/2026")
+    assert doubt.value.row == 2
+
+
+@pytest.mark.parametrize(
     ("time_format", "cell", "expected"),
     [
         ("%y/%m/%d %Hh%M", "26/05/14 20h05", "2026-05-14T20:05"),

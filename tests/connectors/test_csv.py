@@ -11,6 +11,7 @@ from tests.connectors.kinds import CLICKS
 from tests.connectors.support import at, column, faults, read, rows
 from trodden.connectors.files import read_inputs
 from trodden.connectors.formats.base import LineFormat
+from trodden.connectors.formats.body import Body
 from trodden.connectors.streams import blocks
 from trodden.core.errors import UsageError
 from trodden.core.kinds import kind_named
@@ -45,6 +46,7 @@ SAVED = {
     "cr crlf": CLEAN.replace("\n", "\r\r\n"),
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "utf-16, big end first": ("\ufeff" + CLEAN.replace("\n", "\r")).encode("utf-16be"),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "pipes": CLEAN.replace(",", " | "),
     "spaces": CLEAN.replace(",", "  "),
@@ -72,6 +74,14 @@ def test_ways_to_save_one_table(read_csv, way):
 def test_another_encoding_is_named_and_can_be_given(read_csv):
     assert "set encoding" in read_csv(CLEAN.encode("cp1252")).samples[0].detail
     assert rows(read_csv(CLEAN.encode("cp1252"), encoding="cp1252")) == EVENTS
+    with pytest.raises(UsageError, match="set encoding"):
+        read_csv(CLEAN.encode("utf-16le"))
+    assert rows(read_csv(CLEAN.encode("utf-16le"), encoding="utf-16le")) == EVENTS
+
+
+@pytest.mark.parametrize("saved_as", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_overrides_the_encoding(read_csv, saved_as):
+    assert rows(read_csv(CLEAN.encode(saved_as), encoding="cp1252")) == EVENTS
 
 
 BAD_ROWS = [
@@ -104,6 +114,30 @@ def test_a_bad_row_has_its_line_and_costs_no_other(read_csv, small_blocks, seed)
     assert (column(decoded, "time"), decoded.rejected) == (good, Counter(reason for _, reason in bad))
     sampled = [fault for at, fault in enumerate(bad) if [reason for _, reason in bad[:at]].count(fault[1]) < 5]
     assert faults(decoded) == sampled
+
+
+ODD_LINES = [
+    *(line for line, _ in BAD_ROWS),
+    *(b"", b" ", b",", b",,,", b",,,,", b",,,,,", b",,,,x", b"x", b"a,1,1,1,,", b"a,1,1,1,,x", b"a,NA,1,", b"a,1,-,1,"),
+    *(b'"a\nb",1,1,1,', b'"a",1', b"a,1,1,1\r", b"a,soon,north,1,", b"a,1, 1 ,1 S,", b"a,1,1,1,\ra,2,1,1,"),
+]
+
+
+@pytest.mark.parametrize("line_break", [b"\n", b"\r\n"])
+def test_a_block_read_line_for_line_gives_what_mending_it_would(read_csv, line_break):
+    def outcome(content):
+        decoded = read_csv(content)
+        return rows(decoded), decoded.rejected, decoded.samples
+
+    for seed in range(150):
+        rng = random.Random(seed)
+        lines = [b"device,time,lat,lon,note", *(b"a,%d,1.5,1," % second for second in range(70))]
+        for line in rng.sample(ODD_LINES, 3):
+            lines.insert(rng.randrange(1, len(lines) + 1), line)
+        quick = outcome(line_break.join(lines))
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(Body, "_line_for_line", lambda *_: None)
+            assert quick == outcome(line_break.join(lines))
 
 
 @given(st.lists(st.text('ab,;" \né', min_size=1).map(lambda text: f"<{text}>"), min_size=1, max_size=30))

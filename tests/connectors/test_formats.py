@@ -7,19 +7,19 @@ import shutil
 import subprocess
 import sys
 from contextlib import suppress
-from datetime import date, time
+from datetime import date, datetime, time
 
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
-import xlsxwriter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.connectors.kinds import CLICKS, POINTS
 from tests.connectors.support import at, column, faults, read, rows
+from tests.connectors.workbooks import WRITERS
 from trodden.connectors.files import read_inputs
 from trodden.connectors.streams import blocks
 from trodden.core.errors import UsageError
@@ -70,23 +70,21 @@ def parquet(table):
     return buffer.getvalue()
 
 
-def workbook():
-    buffer = io.BytesIO()
-    with xlsxwriter.Workbook(buffer) as book:
-        book.add_worksheet("Notes").write_row(0, 0, ["About this export"])
-        sheet, day, clock = book.add_worksheet("Fixes"), {"num_format": "dd.mm.yyyy"}, {"num_format": "hh:mm:ss"}
-        sheet.write_row(0, 0, ["May"])
-        sheet.write_row(2, 1, ["Date", "Time", "Latitude", "Longitude"])
-        for row, second, place in ((3, 0, [48.5, -11.25]), (5, 10, ["48,75", -11.5])):
-            sheet.write_datetime(row, 1, date(2026, 5, 14), book.add_format(day))
-            sheet.write_datetime(row, 2, time(8, 0, second), book.add_format(clock))
-            sheet.write_row(row, 3, place)
-    return buffer.getvalue()
+def sheet(rows, first_column=0):
+    return {(at, column): value for at, row in rows.items() for column, value in enumerate(row, first_column)}
 
 
+FIXES = {
+    2: ["Date", "Time", "Latitude", "Longitude"],
+    3: [date(2026, 5, 14), time(8), 48.5, -11.25],
+    5: [date(2026, 5, 14), time(8, 0, 10), "48,75", -11.5],
+}
+SHEETS = {"Notes": {(0, 0): "About this export"}, "Fixes": {(0, 0): "May", **sheet(FIXES, first_column=1)}}
 TRACKS = {
     "van.csv": CSV,
     "van.csv.gz": gzip.compress(CSV),
+    "van.csv.1.gz": CSV,
+    "van.csv.2.gz": gzip.compress(CSV[:30]) + gzip.compress(CSV[30:]),
     "van.csv.bz2": bz2.compress(CSV),
     "van.csv.xz": lzma.compress(CSV),
     "van.csv.zst": pa.compress(CSV, "zstd", asbytes=True),
@@ -106,7 +104,7 @@ TRACKS = {
         for kind in ("location", "transition")
     ),
     "van.parquet": parquet(pa.Table.from_pylist(OBJECTS)),
-    "van.xlsx": workbook(),
+    **{f"van.{suffix}": save(SHEETS) for suffix, save in WRITERS.items()},
 }
 SEQUENCES = {
     "a.spmf": "@ITEM=3=tea\n# note\n1 2 -1 3 -1 -2\n\n10 -1 -2\n",
@@ -217,14 +215,23 @@ def test_a_file_that_expands_beyond_belief_is_refused(write, monkeypatch):
         read(write("a.csv.gz", gzip.compress(CSV + b"\n" * 10**6)))
 
 
-def test_a_workbook_with_a_cell_far_out_is_refused(write):
-    buffer = io.BytesIO()
-    with xlsxwriter.Workbook(buffer) as book:
-        sheet = book.add_worksheet()
-        sheet.write_row(0, 0, ["time", "lat", "lon"])
-        sheet.write(1_000_000, 16_000, 1)
+@pytest.mark.parametrize("suffix", ["xlsx", "xlsb", "ods"])
+def test_a_workbook_with_a_cell_far_out_is_refused(write, suffix):
+    content = WRITERS[suffix]({"Fixes": {**sheet(FIXES), (1_000_000, 16_000): 1}})
     with pytest.raises(UsageError, match="spans over"):
-        read(write("a.xlsx", buffer.getvalue()))
+        read(write(f"a.{suffix}", content))
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_a_workbook_has_moments_as_dates_or_as_day_numbers(write, suffix):
+    def visit_at(moment, **settings):
+        cells = sheet({0: ["device", "time", "place"], 1: [7, moment, "Café"]})
+        return rows(read(write(f"a.{suffix}", WRITERS[suffix]({"a": cells})), **settings), "device", "time", "place")
+
+    assert visit_at(datetime.fromisoformat("2026-05-14T08:00:10")) == [("7", at("2026-05-14T08:00:10"), "Café")]
+    assert visit_at(46156, time_format="excel") == [("7", at("2026-05-14T00:00"), "Café")]
+    with pytest.raises(UsageError, match=r"\[a\]:2: the time 46156 may be .* time_format to excel"):
+        visit_at(46156)
 
 
 def test_a_bad_json_line_has_its_number_and_costs_no_other(write):
