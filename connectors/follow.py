@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-import msgspec
 from msgspec.structs import replace
 
 from trodden.connectors.decoded import Decoded, Tally, gathered, merged
@@ -14,9 +13,8 @@ from trodden.connectors.fields.checking import check_settings
 from trodden.connectors.files import read_source
 from trodden.connectors.formats import open_lines
 from trodden.connectors.formats.base import LineFormat
-from trodden.connectors.limits import MAX_ROW_LINES, MIB
 from trodden.connectors.paths import explained, files_matching
-from trodden.connectors.positions import Position, Stamp
+from trodden.connectors.positions import Position, Stamp, for_store, from_store
 from trodden.connectors.rotation import relocate, stamps_of
 from trodden.connectors.streams.sources import Source
 from trodden.core.errors import UsageError
@@ -49,9 +47,7 @@ class Follower:
         self._patterns = list(map(os.path.normpath, patterns))
         self._kind = kind
         self._settings = settings
-        self._positions = {
-            _path_of(key): msgspec.msgpack.decode(held, type=Position) for key, held in positions.items()
-        }
+        self._positions = from_store(positions)
         # A file that gave nothing is read again at each start, since the settings may have been corrected.
         self._fruitless = {position.origin for position in self._positions.values() if not position.has_events}
         self._readers: dict[str, LineFormat] = {}
@@ -114,7 +110,7 @@ class Follower:
         for path in changed:
             self._readers.pop(path, None)
         stamps |= {path: after[path].stamp for path in changed if path in after}
-        return {_key_of(path): msgspec.msgpack.encode(after[path]) if path in after else None for path in changed}
+        return for_store({path: after.get(path) for path in changed})
 
     def _new_origin(self, path: str, stamp: Stamp) -> str:
         """The path, unless a rotated file has taken that name with it."""
@@ -123,7 +119,7 @@ class Follower:
 
     def _stored(self, path: str, position: Position, decoded: Decoded) -> Followed:
         self._positions[path] = position
-        return Followed(decoded, {_key_of(path): msgspec.msgpack.encode(position)})
+        return Followed(decoded, for_store({path: position}))
 
     def _read(self, path: str, now: int) -> Iterator[Followed]:
         with Path(path).open("rb") as file:
@@ -140,12 +136,15 @@ class Follower:
             if reader := self._readers.pop(path, None) or self._line_reader(path, file, position, now):
                 yield from self._read_lines(path, file, reader, position, now)
             elif self._earlier.get(path) == stamp or _is_quiet(stamp, now):
-                file.seek(0)
-                source = Source.of(_printable(path), file)
-                for decoded in read_source(source, position.origin, self._kind, self._settings, now):
-                    position = replace(position, has_events=position.has_events or decoded.events.num_rows > 0)
-                    yield Followed(decoded, {})
-                yield self._stored(path, replace(position.advanced(file, stamp.size), is_done=True), Tally().decoded())
+                yield from self._read_whole(path, file, position, now)
+
+    def _read_whole(self, path: str, file: IO[bytes], position: Position, now: int) -> Iterator[Followed]:
+        file.seek(0)
+        for decoded in read_source(Source.of(_printable(path), file), position.origin, self._kind, self._settings, now):
+            position = replace(position, has_events=position.has_events or decoded.events.num_rows > 0)
+            yield Followed(decoded, {})
+        position = replace(position.advanced(file, position.stamp.size), is_done=True)
+        yield self._stored(path, position, Tally().decoded())
 
     def _line_reader(self, path: str, file: IO[bytes], position: Position, now: int) -> LineFormat | None:
         """A reader that has seen the file up to the position; none if the file can only be read whole."""
@@ -160,7 +159,7 @@ class Follower:
     ) -> Iterator[Followed]:
         stamp, splitter = position.stamp, reader.splitter
         is_quiet = _is_quiet(stamp, now)
-        end = stamp.size if is_quiet and position.is_rotated else _end_of_rows(file, reader, stamp.size, is_quiet)
+        end = stamp.size if is_quiet and position.is_rotated else reader.end_of_rows(file, stamp.size, is_quiet)
         file.seek(splitter.offset)
         for block in splitter.blocks(file, end):
             decoded = list(reader.decoder.feed(reader.parse(block), now))
@@ -186,32 +185,5 @@ def _printable(text: str) -> str:
     return text.encode(errors="backslashreplace").decode()
 
 
-def _key_of(path: str) -> str:
-    return os.fsencode(path).decode("latin-1")
-
-
-def _path_of(key: str) -> str:
-    return os.fsdecode(key.encode("latin-1"))
-
-
 def _is_quiet(stamp: Stamp, now: int) -> bool:
     return abs(now - stamp.modified) > QUIET
-
-
-def _end_of_rows(file: IO[bytes], reader: LineFormat, size: int, is_quiet: bool) -> int:
-    """Where the last whole row ends."""
-    start = size
-    tail = b""
-    while b"\n" not in tail and start > reader.splitter.offset:
-        stop, start = start, max(reader.splitter.offset, start - MIB)
-        file.seek(start)
-        tail = file.read(stop - start)
-    lines, newline, last = tail.rpartition(b"\n")
-    if start + len(tail) == size and reader.is_whole(last):
-        return size
-    if reader.has_quotes and not is_quiet and lines.count(b'"') % 2:
-        rows = lines.rsplit(b"\n", MAX_ROW_LINES)
-        for at in range(len(rows) - 1, -1 if len(rows) <= MAX_ROW_LINES else 0, -1):
-            if rows[at].count(b'"') % 2:
-                return start + sum(len(row) + 1 for row in rows[:at])
-    return start + len(lines) + len(newline)

@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from collections.abc import Mapping
 from typing import IO, NamedTuple
 
 import msgspec
@@ -49,6 +50,20 @@ class Position(msgspec.Struct, frozen=True):
             return False
         just_grew = stamp.inode == self.stamp.inode and stamp.size > self.stamp.size
         return (just_grew and self.offset > 16 * MIB) or _checksum(file, 0, self.offset) == self.checksum
+
+
+def for_store(positions: Mapping[str, Position | None]) -> dict[str, bytes | None]:
+    """A path need not be UTF-8, so its key has a letter for each byte."""
+    return {
+        os.fsencode(path).decode("latin-1"): msgspec.msgpack.encode(position) if position else None
+        for path, position in positions.items()
+    }
+
+
+def from_store(stored: Mapping[str, bytes]) -> dict[str, Position]:
+    return {
+        os.fsdecode(key.encode("latin-1")): msgspec.msgpack.decode(held, type=Position) for key, held in stored.items()
+    }
 
 
 def _tail_checksum(file: IO[bytes], offset: int) -> int:

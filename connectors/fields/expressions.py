@@ -5,13 +5,13 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import lru_cache, reduce
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from msgspec import Struct
 
 from trodden.connectors.cells.arrays import array_of, as_strings, coded, flags, scalar
 from trodden.connectors.cells.numbers import read_numbers
@@ -38,8 +38,7 @@ class Expression(Protocol):
         """One value for each row, for a field of the wanted type."""
 
 
-@dataclass(frozen=True)
-class Column:
+class Column(Struct, frozen=True):
     name: str
     path: str = ""
 
@@ -75,8 +74,7 @@ def splits_of(path: str) -> list[tuple[str, str, int | None]]:
     return [(head, path[len(head) + 1 :], int(head) if re.fullmatch(r"-?\d{1,9}", head) else None) for head in heads]
 
 
-@dataclass(frozen=True)
-class Constant:
+class Constant(Struct, frozen=True):
     text: str | None
 
     def values(self, cells: Cells, wanted: str) -> pa.Array:
@@ -92,8 +90,7 @@ def _strings(expression: Expression, cells: Cells) -> pa.Array:
     return filled_strings(expression.values(cells, "text"))
 
 
-@dataclass(frozen=True)
-class Template:
+class Template(Struct, frozen=True):
     parts: tuple[str | Expression, ...]
 
     def values(self, cells: Cells, wanted: str) -> pa.Array:
@@ -101,8 +98,7 @@ class Template:
         return pc.binary_join_element_wise(*parts, scalar(""))
 
 
-@dataclass(frozen=True)
-class Dated:
+class Dated(Struct, frozen=True):
     """A time, which takes its date from another column wherever it is only a time of day."""
 
     date: Expression
@@ -122,8 +118,7 @@ class Dated:
         return pc.if_else(pa.array(is_clock), pc.binary_join_element_wise(dates, times, scalar(" ")), times)
 
 
-@dataclass(frozen=True)
-class Scaled:
+class Scaled(Struct, frozen=True):
     inner: Expression
     factor: float
 
@@ -144,16 +139,14 @@ def url_paths(urls: pa.Array) -> pa.Array:
     return pa.DictionaryArray.from_arrays(distinct.indices, pa.array(paths, pa.string()))
 
 
-@dataclass(frozen=True)
-class UrlPath:
+class UrlPath(Struct, frozen=True):
     inner: Expression
 
     def values(self, cells: Cells, wanted: str) -> pa.Array:
         return as_strings(url_paths(_strings(self.inner, cells)))
 
 
-@dataclass(frozen=True)
-class Test:
+class Test(Struct, frozen=True):
     subject: Expression
     words: tuple[str, ...]
     """With none, the test is whether the value is empty."""
@@ -172,16 +165,14 @@ class Test:
         return ~found if self.negated else found
 
 
-@dataclass(frozen=True)
-class Condition:
+class Condition(Struct, frozen=True):
     tests: tuple[Test, ...]
 
     def holds(self, cells: Cells) -> Mask:
         return reduce(np.logical_and, (test.holds(cells) for test in self.tests))
 
 
-@dataclass(frozen=True)
-class When:
+class When(Struct, frozen=True):
     inner: Expression
     condition: Condition
 
@@ -191,8 +182,7 @@ class When:
         )
 
 
-@dataclass(frozen=True)
-class First:
+class First(Struct, frozen=True):
     choices: tuple[Expression, ...]
 
     def values(self, cells: Cells, wanted: str) -> pa.Array:

@@ -83,7 +83,8 @@ def _recognise(source: Source, settings: Settings) -> tuple[str, Source]:
     if not name and suffix in _LINE_SUFFIXES:
         name = "json"
     preset_format = preset_named(settings.preset).input_format if settings.preset else None
-    name = name or _by_start(_TEXT_STARTS, source.head) or preset_format or "csv"
+    by_name = "json" if suffix in (".json", ".geojson") else "csv"
+    name = name or _by_start(_TEXT_STARTS, source.head) or preset_format or by_name
     return _json_layout(source) if name == "json" else name, source
 
 

@@ -5,11 +5,12 @@ from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
+from typing import IO
 
 import pyarrow as pa
 
 from trodden.connectors.fields.plans import Plan
-from trodden.connectors.limits import MAX_LINE_BYTES
+from trodden.connectors.limits import MAX_LINE_BYTES, MAX_ROW_LINES, MIB
 from trodden.connectors.rows.batches import Batch, Locate, table_part
 from trodden.connectors.rows.decoder import Decoder
 from trodden.connectors.streams.blocks import BLOCK_BYTES, Block, Splitter
@@ -56,6 +57,23 @@ class LineFormat(Format):
     def is_whole(self, last_line: bytes) -> bool:
         """Whether a line with no line break yet shows that it is complete."""
         return False
+
+    def end_of_rows(self, file: IO[bytes], size: int, is_quiet: bool) -> int:
+        """Where the last whole row of a growing file ends. Unless the file is quiet, an open quote may yet close."""
+        start, tail = size, b""
+        while b"\n" not in tail and start > self.splitter.offset:
+            stop, start = start, max(self.splitter.offset, start - MIB)
+            file.seek(start)
+            tail = file.read(stop - start)
+        lines, newline, last = tail.rpartition(b"\n")
+        if start + len(tail) == size and self.is_whole(last):
+            return size
+        if self.has_quotes and not is_quiet and lines.count(b'"') % 2:
+            rows = lines.rsplit(b"\n", MAX_ROW_LINES)
+            for at in reversed(range(len(rows))[-MAX_ROW_LINES:]):
+                if rows[at].count(b'"') % 2:
+                    return start + sum(len(row) + 1 for row in rows[:at])
+        return start + len(lines) + len(newline)
 
     def read(self, source: Source) -> Iterator[Batch]:
         blocks = self.splitter.blocks(source.stream)

@@ -79,7 +79,7 @@ def _may_be_rows(lines: pa.Array, shape: RowShape) -> Mask:
 def _describe(block: Block, shape: RowShape, at: int) -> tuple[str, str, bytes]:
     source, line = block.locate(at)
     cells, _ = _row_at(block, at, line.decode(), shape)
-    widths = f"the row has {len(cells)} cells where {shape.width} belong"
+    widths = f"the row has {len(cells)} cell{'s' * (len(cells) != 1)} where {shape.width} belong"
     return source, widths if cells else "the row has a stray quote or line break", line
 
 

@@ -189,6 +189,7 @@ def test_progress_ends_at_the_total(write):
     [
         ("a.csv.gz", gzip.compress(CSV)[:-9], "damaged or cut short"),
         ("a.json", '[{"time": 1,\n', "not JSON"),
+        ("a.json", f"// May\n{TRACKS['van.json']}", "not JSON .*line 1"),
         ("a.json", "[" * 100_000, "nested too deeply"),
         ("a.json", json.dumps({"data": OBJECTS}), "set records to data"),
         ("a.jsonl", '{"t": 1, "at": {"lat": 1, "lon": 1}}\n', "--field lat=at.lat --field lon=at.lon"),
@@ -211,6 +212,8 @@ def test_a_missing_file_is_refused_before_any_reading(tmp_path):
 
 def test_a_file_that_expands_beyond_belief_is_refused(write, monkeypatch):
     monkeypatch.setattr("trodden.connectors.limits.FREE_EXPANSION_BYTES", 1000)
+    usual = CSV + b"".join(b"%d,1,1\n" % second for second in range(10**9, 10**9 + 200_000))
+    assert read(write("a.csv.gz", gzip.compress(usual, 1))).events.num_rows == 200_002
     with pytest.raises(UsageError, match="expands to over 200 times"):
         read(write("a.csv.gz", gzip.compress(CSV + b"\n" * 10**6)))
 
