@@ -1,6 +1,6 @@
 """Each format's rate on a large file beside its usual Python reader, and the cost of a message.
 
-python -m benchmarks.formats [FORMAT ...] --peers VENV    (VENV has pandas, openpyxl, pyarrow, gpxpy and pynmea2)
+python -m benchmarks.formats [FILE ...] --peers VENV    (VENV has pandas, openpyxl, pyarrow, gpxpy and pynmea2)
 """
 
 import gzip
@@ -48,6 +48,15 @@ def faulty_text(count):
     lines[500::1000] = ["van,cut short\n"] * len(lines[500::1000])
     lines[700::1000] = ["van,yesterday,north,11\n"] * len(lines[700::1000])
     return "".join(lines)
+
+
+def ended_text(count):
+    header, _, rows = csv_text(count).partition("\n")
+    return header + "\n" + "".join('"' + '","'.join(row.split(",")) + '",\r\n' for row in rows.splitlines())
+
+
+def lines_text(rows):
+    return "".join(json.dumps(row) + "\n" for row in rows)
 
 
 def geojson_text(count):
@@ -137,37 +146,51 @@ READ_NMEA = (
 READ_REC = "pandas.DataFrame([json.loads(line.split('\\t')[2]) for line in open(path)])"
 READ_LOG = "pandas.to_datetime(pandas.read_csv(path, sep=' ', header=None)[3], format='[%d/%b/%Y:%H:%M:%S')"
 READ_SPMF = "[[element.split() for element in line.split('-1')[:-1]] for line in open(path)]"
-FORMATS = {  # file: rows, kind, writer, the peer's name and code
-    "plain.csv": (1_000_000, "routes", text(csv_text), "pandas", READ_CSV),
-    "plain.csv.gz": (1_000_000, "routes", write_gzip, "pandas", READ_CSV),
-    "german.csv": (500_000, "routes", text(german_text), "pandas", READ_GERMAN),
-    "faulty.csv": (500_000, "routes", text(faulty_text), "pandas", READ_FAULTY),
-    "lines.jsonl": (
-        300_000,
-        "routes",
-        text(lambda count: "".join(json.dumps(row) + "\n" for row in objects(count))),
-        "pandas",
-        "pandas.to_datetime(pandas.read_json(path, lines=True).time)",
-    ),
-    "array.json": (
-        300_000,
-        "routes",
-        text(lambda count: json.dumps(objects(count))),
-        "pandas",
-        "pandas.to_datetime(pandas.read_json(path).time)",
-    ),
-    "points.geojson": (100_000, "routes", text(geojson_text), "json, pandas", READ_GEOJSON),
-    "table.parquet": (1_000_000, "routes", write_parquet, "pandas", "pandas.read_parquet(path)"),
-    "book.xlsx": (30_000, "routes", write_workbook, "pandas", "pandas.read_excel(path)"),
-    "track.gpx": (50_000, "routes", text(gpx_text), "gpxpy", "gpxpy.parse(open(path))"),
-    "track.nmea": (50_000, "routes", text(nmea_text), "pynmea2", READ_NMEA),
-    "track.rec": (200_000, "routes", text(recorder_text), "json, pandas", READ_REC),
-    "access.log": (200_000, "sequences", text(log_text), "pandas", READ_LOG),
-    "clicks.spmf": (800_000, "sequences", text(spmf_text), "str.split", READ_SPMF),
-    "genome.fa": (10_000_000, "paths", text(fasta_text), None, None),
+READ_ENDED = "pandas.read_csv(path, parse_dates=['time'], index_col=False)"
+READ_ARROW = "pyarrow.csv.read_csv(path, pyarrow.csv.ReadOptions(use_threads=False))"
+READ_LINES = "pandas.to_datetime(pandas.read_json(path, lines=True).time)"
+READ_ARRAY = "pandas.to_datetime(pandas.read_json(path).time)"
+FILES = {  # rows, kind, writer
+    "plain.csv": (1_000_000, "routes", text(csv_text)),
+    "plain.csv.gz": (1_000_000, "routes", write_gzip),
+    "ended.csv": (500_000, "routes", text(ended_text)),
+    "german.csv": (500_000, "routes", text(german_text)),
+    "faulty.csv": (500_000, "routes", text(faulty_text)),
+    "lines.jsonl": (300_000, "routes", text(lambda count: lines_text(objects(count)))),
+    "array.json": (300_000, "routes", text(lambda count: json.dumps(objects(count)))),
+    "points.geojson": (100_000, "routes", text(geojson_text)),
+    "table.parquet": (1_000_000, "routes", write_parquet),
+    "book.xlsx": (30_000, "routes", write_workbook),
+    "track.gpx": (50_000, "routes", text(gpx_text)),
+    "track.nmea": (50_000, "routes", text(nmea_text)),
+    "track.rec": (200_000, "routes", text(recorder_text)),
+    "access.log": (200_000, "sequences", text(log_text)),
+    "clicks.spmf": (800_000, "sequences", text(spmf_text)),
+    "genome.fa": (10_000_000, "paths", text(fasta_text)),
 }
+CASES = (  # file, what it is, the peer's name and code
+    ("plain.csv", "CSV with ISO times", "pandas, default engine", READ_CSV),
+    ("plain.csv", "the same", "Arrow alone, which we call", READ_ARROW),
+    ("plain.csv.gz", "the same, gzipped", "pandas", READ_CSV),
+    ("ended.csv", "CSV in quotes, with a comma after each row", "pandas", READ_ENDED),
+    ("german.csv", "CSV with semicolons, decimal commas and dotted dates", "pandas, told all three", READ_GERMAN),
+    ("faulty.csv", "CSV with 2 bad rows in 1,000", "pandas, skipping them", READ_FAULTY),
+    ("lines.jsonl", "JSON Lines", "pandas", READ_LINES),
+    ("array.json", "JSON array", "pandas", READ_ARRAY),
+    ("points.geojson", "GeoJSON points", "json and pandas", READ_GEOJSON),
+    ("table.parquet", "Parquet", "pandas, which calls Arrow too", "pandas.read_parquet(path)"),
+    ("book.xlsx", "Excel", "pandas with openpyxl", "pandas.read_excel(path)"),
+    ("track.gpx", "GPX", "gpxpy", "gpxpy.parse(open(path))"),
+    ("track.nmea", "NMEA", "pynmea2 on every sentence", READ_NMEA),
+    ("track.rec", "OwnTracks `.rec`", "json and pandas", READ_REC),
+    ("access.log", "access log", "pandas", READ_LOG),
+    ("clicks.spmf", "SPMF, by items", "`str.split`", READ_SPMF),
+    ("genome.fa", "FASTA, by letters", None, None),
+)
+MESSAGES = ((1, 1, "object"), (400, 1, "object"), (4, 1000, "array"), (100, 100, "JSON Lines"))
+LAYOUTS = {"object": lambda rows: json.dumps(rows[0]), "array": json.dumps, "JSON Lines": lines_text}
 PEER = """
-import json, sys, time, gpxpy, pandas, pynmea2
+import json, sys, time, gpxpy, pandas, pyarrow.csv, pynmea2
 path, costs = sys.argv[1], []
 for _ in range(3):
     start = time.process_time()
@@ -177,8 +200,8 @@ print(min(costs))
 """
 
 
-def format_row(name, options):
-    count, kind_name, write, peer, code = FORMATS[name]
+def format_row(name, label, peer, code, options):
+    count, kind_name, write = FILES[name]
     path, entry = options.scratch / name, kind_named(kind_name)
     if not path.exists():
         write(path, count)
@@ -192,32 +215,30 @@ def format_row(name, options):
 
     ours = call_cost(read).cpu
     if not peer:
-        return name, count, count / ours / 1e6, "", "", ""
+        return label, count, count / ours / 1e6, "", "", ""
     theirs = float(subprocess.check_output([options.peers / "bin/python", "-c", PEER, path, code]))
-    return name, count, count / ours / 1e6, peer, count / theirs / 1e6, theirs / ours
+    return label, count, count / ours / 1e6, peer, count / theirs / 1e6, theirs / ours
 
 
-def message_row(messages, size):
+def message_row(messages, size, layout):
     entry = kind_named("routes")
     decoder = MessageDecoder(entry.load(), entry.settings(), ["gps/{device}"])
     fixes = [{name: row[name] for name in ("time", "lat", "lon")} for row in objects(size)]
-    batch = [Message(f"gps/van-{at}", json.dumps(fixes if size > 1 else fixes[0]).encode()) for at in range(messages)]
+    batch = [Message(f"gps/van-{at}", LAYOUTS[layout](fixes).encode()) for at in range(messages)]
     assert decoder.decode(batch, 0).events.num_rows == messages * size
     cost = call_cost(lambda: [decoder.decode(batch, 0).rejected for _ in range(100)])
-    return messages, size, cost.cpu / 100 / messages / size * 1e6
+    return messages, size, layout, cost.cpu / 100 / messages / size * 1e6
 
 
 def main():
     parser = arguments(__doc__)
-    parser.add_argument("formats", nargs="*", default=list(FORMATS))
+    parser.add_argument("files", nargs="*", default=list(FILES))
     options = parser.parse_args()
     options.scratch.mkdir(parents=True, exist_ok=True)
-    headings = ("file", "rows", "million rows a CPU second", "peer", "the peer's", "ratio")
-    print_table(headings, (format_row(name, options) for name in options.formats))
-    sizes = ((1, 1), (400, 1), (4, 1000))
-    print_table(
-        ("messages in a batch", "points in a message", "CPU µs a point"), (message_row(*size) for size in sizes)
-    )
+    headings = ("format", "rows", "million rows a CPU second", "peer", "the peer's", "ratio")
+    print_table(headings, (format_row(*case, options) for case in CASES if case[0] in options.files))
+    headings = ("messages decoded together", "points in each", "as", "CPU µs a point")
+    print_table(headings, (message_row(*case) for case in MESSAGES))
 
 
 if __name__ == "__main__":

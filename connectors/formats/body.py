@@ -13,10 +13,10 @@ from trodden.connectors.cells.texts import filled_strings
 from trodden.connectors.cells.times import iso_type
 from trodden.connectors.fields.expressions import Column
 from trodden.connectors.formats.header import Header
-from trodden.connectors.formats.mending import RowShape, are_blank, may_be_mended, mended, reject_rows
+from trodden.connectors.formats.mending import are_blank, may_be_mended, mended, reject_rows, shape_of
 from trodden.connectors.rows.batches import Batch, table_part
-from trodden.connectors.streams.blocks import Block, count_of
-from trodden.core.arrays import Ints, Mask
+from trodden.connectors.streams.blocks import Block
+from trodden.core.arrays import Ints
 from trodden.core.events import Field
 
 _TEXTS = pa.dictionary(pa.int32(), pa.string())
@@ -28,21 +28,21 @@ class Body:
     """The reader of what is below a header."""
 
     def __init__(self, header: Header, separator: str, first_row: list[str], spelling: Spelling) -> None:
-        self._names, self._plan = header.names, header.plan
-        self._spelling = spelling
-        self._spelling.has_semicolons = separator == ";"
-        allows_empty_ends = (
-            len(first_row) > len(header.names) or header.names[header.least_width - 1] in self._plan.used
-        )
-        self._shape = RowShape(separator, len(header.names), header.least_width, allows_empty_ends)
+        self._plan, self._spelling = header.plan, spelling
+        spelling.has_semicolons = separator == ";"
+        self._shape = shape_of(header, separator, first_row)
+        # Nothing can be converted to the null type, so Arrow checks that the cells past the header's are empty.
+        ends = {f"\n{at}": pa.null() for at in range(self._shape.width, self._shape.usual_width)}
+        self._names = [*header.names, *ends][: self._shape.usual_width]
         samples = dict(zip(header.names, first_row, strict=False))
         # Arrow is fastest when it converts as it parses. The first row suggests what it can convert.
-        self._types = dict.fromkeys(self._plan.used, pa.string()) | {
+        likely = {
             source.name: self._likely_type(field, samples.get(source.name, ""))
             for field, source in self._plan.sources
             if isinstance(source, Column) and not source.path and self._plan.used.count(source.name) == 1
         }
-        self._texts = {name: _TEXTS if type == _TEXTS else pa.string() for name, type in self._types.items()}
+        self._texts = {name: _TEXTS if likely.get(name) == _TEXTS else pa.string() for name in self._plan.used} | ends
+        self._types = self._texts | likely
 
     def _likely_type(self, field: Field, sample: str) -> pa.DataType:
         if field.type == "time":
@@ -78,11 +78,12 @@ class Body:
         return self._without_blanks(table, lines, block)
 
     def _without_blanks(self, table: pa.Table, lines: Ints, block: Block) -> tuple[pa.Table, Ints]:
-        blank = _are_empty(table)
-        if not blank.any():
+        empty = _empty_rows(table)
+        if not empty.size:
             return table, lines
-        blank[blank] = are_blank(block.lines().take(lines[blank]), self._shape)  # other columns may be filled
-        return table.filter(~blank), lines[~blank]
+        kept = np.ones(lines.size, np.bool_)
+        kept[empty] = ~are_blank(block.lines().take(lines[empty]), self._shape)  # other columns may be filled
+        return table.filter(kept), lines[kept]
 
     def _mended(self, block: Block) -> tuple[pa.Table, Ints]:
         data, lines = mended(block, self._shape)
@@ -110,18 +111,27 @@ class Body:
 
 def _may_mislead(data: bytes, separator: str) -> bool:
     """Whether Arrow could read quotes otherwise than they are meant, and still find a row for each line."""
-    if not (quotes := count_of(data, b'"')):
+    if b'"' not in data:
         return False
     letters = np.frombuffer(data, np.uint8)
+    quotes = letters == ord('"')
+    after_spaces = np.flatnonzero(quotes[2:] & (letters[1:-1] == ord(" ")))
+    if np.count_nonzero(quotes) % 2 or (letters[after_spaces] == ord(separator)).any():
+        return True
     # A lone carriage return starts a row, which would make up for a line break within quotes.
-    has_lone_return = b"\r" in data and ((letters[:-1] == ord("\r")) & (letters[1:] != ord("\n"))).any()
-    return bool(quotes % 2 or has_lone_return or f'{separator} "'.encode() in data)
+    return b"\r" in data and bool(((letters[:-1] == ord("\r")) & (letters[1:] != ord("\n"))).any())
 
 
-def _are_empty(table: pa.Table) -> Mask:
-    empty = np.ones(table.num_rows, np.bool_)
-    # The cheapest columns first, since one is usually enough.
-    for cells in sorted(map(whole, table.columns), key=lambda cells: cells.type in (pa.string(), _TEXTS)):
-        if empty.any():
-            empty &= flags((filled_strings(cells) if cells.type in (pa.string(), _TEXTS) else cells).is_null())
-    return empty
+def _empty_rows(table: pa.Table) -> Ints:
+    columns = sorted(map(whole, table.columns), key=_is_text)  # one of numbers is cheap, and usually enough
+    if not _is_text(columns[0]) and not columns[0].null_count:
+        return np.arange(0)
+    rows = np.arange(table.num_rows)
+    for cells in columns:
+        some = cells if rows.size == len(cells) else cells.take(rows)
+        rows = rows[flags((filled_strings(some) if _is_text(some) else some).is_null())]
+    return rows
+
+
+def _is_text(cells: pa.Array) -> bool:
+    return cells.type in (pa.string(), _TEXTS)

@@ -11,7 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trodden.connectors.cells.arrays import content, flags
-from trodden.connectors.limits import MAX_LINE_BYTES, MAX_ROW_LINES
+from trodden.connectors.formats.header import Header
+from trodden.connectors.limits import MAX_COLUMNS, MAX_LINE_BYTES, MAX_ROW_LINES
 from trodden.connectors.streams.blocks import Block
 from trodden.core.arrays import Ints, Mask
 
@@ -25,10 +26,20 @@ class RowShape(NamedTuple):
     least_width: int
     allows_empty_ends: bool
     """Whether further cells, if empty, are no sign that the others have shifted."""
+    usual_width: int
+    """How many cells Arrow is told to expect. Only the rows, or only the header, may end in a separator."""
 
     def fits(self, cells: list[str]) -> bool:
         extra = cells[self.width :]
         return len(cells) >= self.least_width and (not extra or (self.allows_empty_ends and not "".join(extra).strip()))
+
+
+def shape_of(header: Header, separator: str, first_row: list[str]) -> RowShape:
+    names, used, width = header.names, header.plan.used, len(first_row)
+    allows_empty_ends = width > len(names) or names[header.least_width - 1] in used
+    shape = RowShape(separator, len(names), header.least_width, allows_empty_ends, len(names))
+    is_usual = width <= MAX_COLUMNS and shape.fits(first_row) and set(used).isdisjoint(names[width:])
+    return shape._replace(usual_width=width) if is_usual else shape
 
 
 def cells_of(line: str, separator: str) -> list[str]:
@@ -84,15 +95,16 @@ def _describe(block: Block, shape: RowShape, at: int) -> tuple[str, str, bytes]:
 
 
 def _well_formed(lines: pa.Array, shape: RowShape) -> Mask:
-    if shape.width > _WIDEST_BY_EXPRESSION:
+    if shape.usual_width > _WIDEST_BY_EXPRESSION:
         return np.zeros(len(lines), np.bool_)
-    separator = re.escape(shape.separator)
+    separator, filled = re.escape(shape.separator), min(shape.width, shape.usual_width)
     cell = rf'(?:"(?:[^"\r\n]|"")*"|[^"\r\n{separator}]*)'
-    return flags(pc.match_substring_regex(lines, rf"^{cell}(?:{separator}{cell}){{{shape.width - 1}}}\r*\n$"))
+    row = rf"^{cell}(?:{separator}{cell}){{{filled - 1}}}{separator}{{{shape.usual_width - filled}}}\r*\n$"
+    return flags(pc.match_substring_regex(lines, row))
 
 
 def _written(cells: list[str], shape: RowShape) -> str:
-    cells = [*cells[: shape.width], *[""] * (shape.width - len(cells))]
+    cells = [*cells[: shape.width], *[""] * shape.usual_width][: shape.usual_width]
     return '"' + f'"{shape.separator}"'.join([cell.replace('"', '""') for cell in cells]) + '"\n'
 
 

@@ -123,15 +123,20 @@ ODD_LINES = [
 ]
 
 
-@pytest.mark.parametrize("line_break", [b"\n", b"\r\n"])
-def test_a_block_read_line_for_line_gives_what_mending_it_would(read_csv, line_break):
+@pytest.mark.parametrize(
+    ("line_break", "header_end", "row_end"), [(b"\n", b"", b""), (b"\r\n", b"", b",,"), (b"\n", b",,", b"")]
+)
+def test_a_block_read_line_for_line_gives_what_mending_it_would(read_csv, line_break, header_end, row_end):
     def outcome(content):
         decoded = read_csv(content)
         return rows(decoded), decoded.rejected, decoded.samples
 
-    for seed in range(150):
+    for seed in range(100):
         rng = random.Random(seed)
-        lines = [b"device,time,lat,lon,note", *(b"a,%d,1.5,1," % second for second in range(70))]
+        lines = [
+            b"device,time,lat,lon,note" + header_end,
+            *(b"a,%d,1.5,1,%b" % (second, row_end) for second in range(70)),
+        ]
         for line in rng.sample(ODD_LINES, 3):
             lines.insert(rng.randrange(1, len(lines) + 1), line)
         quick = outcome(line_break.join(lines))
@@ -147,6 +152,11 @@ def test_what_the_csv_module_writes_comes_back(read_csv, items):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(blocks, "BLOCK_BYTES", 40)
         assert column(read_csv(text.getvalue(), kind=CLICKS), "item") == items
+
+
+def test_where_rows_end_in_a_separator_a_value_after_it_has_shifted(read_csv):
+    decoded = read_csv(HEADER + "a,1,1,1,\n" * 30 + "a,2,48,5,11\na,3,1,1\n")
+    assert (column(decoded, "time"), faults(decoded)) == ([10**6] * 30 + [3 * 10**6], [(32, "bad_row")])
 
 
 def test_a_bad_value_in_a_lenient_field_keeps_its_row(read_csv):
