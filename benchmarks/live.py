@@ -9,6 +9,7 @@ import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
+from random import Random
 
 from benchmarks.measure import Cost
 from tests.processes import Daemon, Mosquitto
@@ -77,10 +78,11 @@ def flood(port, packets, rate=float("inf")):
         connection.sendall(_packet(0x10, b"\0\4MQTT\4\2\0\0\0\0"))
         answers = threading.Thread(target=connection.makefile("rb").read, args=[4 + 4 * len(packets)])
         answers.start()
-        started = time.perf_counter()
+        due, random = time.perf_counter(), Random(0)
         at_once = 100 if rate > 10_000 else 1
         for first in range(0, len(packets), at_once):
-            time.sleep(max(0, started + first / rate - time.perf_counter()))
+            due += random.expovariate(1) * at_once / rate  # devices do not take turns
+            time.sleep(max(0, due - time.perf_counter()))
             connection.sendall(b"".join(packets[first : first + at_once]))
         answers.join()
 

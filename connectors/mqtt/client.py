@@ -24,6 +24,7 @@ from trodden.connectors.mqtt.options import Broker
 
 _LEAVE_SECONDS = 5
 _RECEIVE_MAXIMUM = 30_000
+_SURE_IN_FLIGHT = 16  # by 3.1.1, Mosquitto's limit wavers between its default of 20 and far more
 _NEVER_EXPIRES = 2**32 - 1
 _READS_A_TURN = 200  # then HTTP requests get the event loop
 _QOS_BITS, _RETAIN_BIT = 0b110, 0b1
@@ -58,7 +59,7 @@ class Connection(aiomqtt.Client):
             **session,
         )
         self.session_present = False
-        self._inbox = Inbox()
+        self._inbox = Inbox(_RECEIVE_MAXIMUM if protocol == "5" else _SURE_IN_FLIGHT)
         self._unread = io.BytesIO()
         self._sending: dict[int, asyncio.Future[str | None]] = {}
         self._drained = False

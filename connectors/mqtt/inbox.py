@@ -1,9 +1,8 @@
-"""Messages, gathered into batches. Each batch costs a commit, which is as much as 200 messages."""
+"""Messages, gathered into batches. A commit costs as much as hundreds of them."""
 
 import asyncio
-import math
+from contextlib import suppress
 from dataclasses import dataclass, field
-from time import monotonic
 
 from trodden.connectors.decoded import Message
 
@@ -11,7 +10,6 @@ BATCH_MESSAGES = 32_768
 BATCH_BYTES = 2**20  # larger batches decode more slowly, out of the processor's cache
 GATHER_SECONDS = 0.2
 _AMPLE_BYTES = 2**15
-_RELEARN_SECONDS = 5
 
 
 @dataclass
@@ -26,16 +24,16 @@ class Batch:
 
 
 class Inbox:
-    """A broker sends only so many messages unacknowledged, and doesn't say how many.
+    """A broker sends only so many messages unacknowledged, doesn't say how many, and may drop those that queue up.
 
-    So a batch never waits for more messages than the latest full wait brought.
+    So a batch never waits for more messages than have been in hand at once, nor for more than `most_awaited`.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, most_awaited: int) -> None:
         self.batch = Batch()
+        self._most_awaited = most_awaited
         self._is_closed = False
-        self._enough = self._awaited = math.inf
-        self._taken_at = self._relearn_at = -math.inf
+        self._taken = self._awaited = 0
         self._reached = asyncio.Event()
 
     def notify(self) -> None:
@@ -50,23 +48,17 @@ class Inbox:
         self.notify()
 
     async def take(self) -> Batch:
-        """After a silence, the first message is not kept waiting."""
+        """Call as soon as the previous batch is acknowledged."""
+        in_hand = self._taken + len(self.batch.messages)
         await self._until(1)
-        if monotonic() - self._taken_at < GATHER_SECONDS:
-            await self._gather()
-        batch, self.batch, self._taken_at = self.batch, Batch(), monotonic()
+        with suppress(TimeoutError):
+            async with asyncio.timeout(GATHER_SECONDS):
+                await self._until(min(in_hand, self._most_awaited))
+        batch, self.batch = self.batch, Batch()
+        self._taken = len(batch.messages)
         return batch
 
-    async def _gather(self) -> None:
-        if monotonic() >= self._relearn_at:
-            self._enough, self._relearn_at = math.inf, monotonic() + _RELEARN_SECONDS
-        try:
-            async with asyncio.timeout(GATHER_SECONDS):
-                await self._until(self._enough)
-        except TimeoutError:
-            self._enough = len(self.batch.messages)
-
-    async def _until(self, count: float) -> None:
+    async def _until(self, count: int) -> None:
         self._awaited = count
         self._reached.clear()
         self.notify()
