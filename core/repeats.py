@@ -1,6 +1,8 @@
 """Events that have no id: telling equal rows apart, and giving each event an owner of its own."""
 
 from collections import defaultdict
+from collections.abc import Callable
+from functools import reduce
 from zlib import crc32
 
 import numpy as np
@@ -28,27 +30,34 @@ def value_owners(events: Columns) -> Ints:
 
 def repeat_numberer() -> Completer:
     """What numbers the equal rows of one file, or of each message, from 0 in `seq`. A given `seq` stays."""
-    return _Numberer()
+    counter = _RowCounter(salts=1)  # two rows that shared a hash would still be two events
 
-
-class _Numberer:
-    """Knows rows by a 64-bit hash. Two rows that shared one would still be two events."""
-
-    def __init__(self) -> None:
-        self._vocabularies: defaultdict[str, Vocabulary] = defaultdict(Vocabulary)
-        self._slots = np.zeros((1, 2), np.int64)
-        self._distinct = 0
-
-    def __call__(self, events: pa.Table, messages: Ints) -> pa.Table:
-        columns = {name: self._numbers(name, events[name]) for name in events.column_names if name != "seq"}
-        hashes = _row_hashes(columns | {" message": messages})
-        self._make_room(hashes.size)
-        earlier = _tally(hashes, np.ones(hashes.size, np.int64), self._slots)
-        self._distinct += int(np.count_nonzero(earlier == 0))
+    def number(events: pa.Table, messages: Ints) -> pa.Table:
         if "seq" not in events.column_names:
-            return events.append_column("seq", pa.array(earlier))
-        given = events["seq"].cast(pa.int64())
-        return events.drop_columns("seq").append_column("seq", pc.coalesce(given, pa.array(earlier)))
+            return events.append_column("seq", pa.array(counter.earlier(events, messages)))
+        given, events = events["seq"].cast(pa.int64()), events.drop_columns("seq")
+        return events.append_column("seq", pc.coalesce(given, pa.array(counter.earlier(events, messages))))
+
+    return number
+
+
+def repeat_dropper() -> Callable[[pa.Table], pa.Table]:
+    """What takes batches in turn, and leaves out each row that equals an earlier one."""
+    counter = _RowCounter(salts=2)  # no two of a store's rows will ever share both hashes
+    return lambda events: events.filter(counter.earlier(events, np.zeros(events.num_rows, np.int64)) == 0)
+
+
+class _RowCounter:
+    """Knows rows by a 64-bit hash for each salt."""
+
+    def __init__(self, salts: int) -> None:
+        self._vocabularies: defaultdict[str, Vocabulary] = defaultdict(Vocabulary)
+        self._counts = [_HashCounts() for _ in range(salts)]
+
+    def earlier(self, events: pa.Table, messages: Ints) -> Ints:
+        """For each row, how many equal ones its message has had."""
+        columns = {name: self._numbers(name, events[name]) for name in events.column_names} | {" message": messages}
+        return reduce(np.minimum, (counts.add(_row_hashes(columns, salt)) for salt, counts in enumerate(self._counts)))
 
     def _numbers(self, name: str, column: pa.ChunkedArray) -> np.ndarray:
         values = column.combine_chunks()
@@ -58,22 +67,31 @@ class _Numberer:
             return np.asarray(values.fill_null(-1))
         return self._vocabularies[name].encode(values)
 
-    def _make_room(self, rows: int) -> None:
-        needed = (self._distinct + rows) * 3 // 2
-        if needed >= len(self._slots):
-            hashes, counts = self._slots[self._slots[:, 1] > 0].T.copy()
+
+class _HashCounts:
+    def __init__(self) -> None:
+        self._slots = np.zeros((1, 2), np.int64)
+        self._distinct = 0
+
+    def add(self, hashes: Ints) -> Ints:
+        """Returns how often each had been added before."""
+        if (needed := (self._distinct + hashes.size) * 3 // 2) >= len(self._slots):
+            known, counts = self._slots[self._slots[:, 1] > 0].T.copy()
             self._slots = np.zeros((2 ** needed.bit_length(), 2), np.int64)
-            _tally(hashes, counts, self._slots)
+            _tally(known, counts, self._slots)
+        earlier = _tally(hashes, np.ones(hashes.size, np.int64), self._slots)
+        self._distinct += int(np.count_nonzero(earlier == 0))
+        return earlier
 
 
-def _row_hashes(columns: Columns) -> Ints:
+def _row_hashes(columns: Columns, salt: int = 0) -> Ints:
     hashes = np.zeros(len(next(iter(columns.values()))), np.int64)
     for name, values in columns.items():
         if values.dtype.kind == "f":
             words = np.where(np.isnan(values), -1, values.astype(np.float64, copy=False).view(np.int64))
         else:
             words = values.astype(np.int64)
-        _add_hashes(words, crc32(name.encode()), hashes)
+        _add_hashes(words, crc32(name.encode(), salt), hashes)
     return hashes
 
 

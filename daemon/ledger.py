@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from trodden.connectors.decoded import Decoded
 from trodden.connectors.store.stream import StoredStream, transaction
+from trodden.core.repeats import repeat_dropper
 from trodden.core.times import retention
 from trodden.daemon import clock
 from trodden.daemon.forgetting import erase, scrub
@@ -17,6 +18,7 @@ from trodden.daemon.health import log
 from trodden.daemon.stream import Stream
 
 _MERGES_A_TURN = 8
+_HARMLESS_REPEATS = 100_000
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Ledger:
         self._stored = {stream: StoredStream(database, stream.name) for stream in streams}
         self._gates: dict[Stream, Gate] = {}
         self._untidy = set(streams)
+        self._distinct_at_least: Counter[Stream] = Counter()
 
     def load(self) -> None:
         """Everything is read, and so checked, before anything is deleted or added."""
@@ -114,8 +117,24 @@ class Ledger:
                     for ids in groups[:_MERGES_A_TURN]:
                         stored.merge(ids, horizon.edge)
             else:
+                self._drop_repeats(stream)
                 self._untidy.discard(stream)
         return bool(due or self._untidy)
+
+    def _drop_repeats(self, stream: Stream) -> None:
+        """Once they may be half of the store, as when a followed file is published anew each night."""
+        stored, known = self._stored[stream], self._distinct_at_least
+
+        def is_bloated() -> bool:
+            return stored.count() > 2 * known[stream] + _HARMLESS_REPEATS
+
+        if is_bloated():
+            snapshot = stream.settled()
+            known[stream] = stored.count() if snapshot.crowded else snapshot.events
+        if is_bloated():
+            with transaction(self._database):
+                stored.rewrite(repeat_dropper())
+            known[stream] = stored.count()
 
     def _is_due(self, stream: Stream) -> bool:
         return self._gates[stream].next_due <= clock.latest_due(stream.config.settings)

@@ -63,7 +63,7 @@ class Stream:
         for events in batches:
             window.add(screened(events, self.kind, self.config.settings, self.name).events)
         self._thread.submit(setattr, self, "_window", window)
-        self._events_at_most = self._thread.submit(self._snapshot).result().events
+        self._events_at_most = self.settled().events
 
     def add(self, events: pa.Table) -> None:
         """Blocks while the window is far behind, which stops commits and, in turn, reading."""
@@ -76,7 +76,7 @@ class Stream:
         """How many more events fit in max_events. Counted exactly only when `count` might not."""
         most = self.config.settings.max_events
         if self._events_at_most + count > most:
-            self._events_at_most = self._thread.submit(self._snapshot).result().events
+            self._events_at_most = self.settled().events
         return most - self._events_at_most
 
     def count(self, accepted: int, rejected: Counter[str], ignored: Counter[str], samples: list[Rejection]) -> None:
@@ -99,6 +99,10 @@ class Stream:
 
     def drop_rejections(self) -> None:
         self.rejections = deque(maxlen=_REJECTIONS_KEPT)
+
+    def settled(self) -> Snapshot[Any]:
+        """Like `snapshot`, for the store's thread."""
+        return self._thread.submit(self._snapshot).result()
 
     def snapshot(self) -> "asyncio.Future[Snapshot[Any]]":
         """It has every event that was committed before this call."""

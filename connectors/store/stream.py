@@ -95,6 +95,10 @@ class StoredStream:
         """In the order of arrival, more or less, which is the quickest for a window."""
         return map(self._read, self._ids("held <= ?2", held_too))
 
+    def count(self) -> int:
+        """How many events are due, repeats included."""
+        return int(self._rows("SELECT total(events) FROM batches WHERE stream = ?1 AND held = 0").fetchone()[0])
+
     def held(self) -> tuple[int, int]:
         """How many events are not yet due, and the time of the first."""
         count, oldest = self._rows(

@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from tests.support import table_of
-from trodden.core.repeats import OWNER_BITS, repeat_numberer, value_owners
+from trodden.core.repeats import OWNER_BITS, repeat_dropper, repeat_numberer, value_owners
 
 
 def numbered(numberer, rows, messages=None):
@@ -28,6 +28,19 @@ def test_equal_rows_are_numbered_across_the_batches_of_a_file(seed):
             expected.append(seen[str(row)])
             seen[str(row)] += 1
         assert numbered(numberer, rows) == expected
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_only_rows_that_equal_an_earlier_one_are_dropped(seed):
+    rng, drop, seen = random.Random(seed), repeat_dropper(), set()
+    extras = [{}, {"seq": 0}, {"seq": 1}, {"trip": "A"}, {"accuracy": 0.5}]
+    for _ in range(20):
+        rows = [
+            {"device": rng.choice("ABC"), "time": rng.randrange(30)} | rng.choice(extras)
+            for _ in range(rng.choice([1, 2, 200]))
+        ]
+        new = [row for row in rows if str(row) not in seen and not seen.add(str(row))]
+        assert [{k: v for k, v in row.items() if v is not None} for row in drop(table_of(rows)).to_pylist()] == new
 
 
 def test_each_message_starts_again():

@@ -5,14 +5,17 @@ import json
 import random
 import signal
 import time
+from contextlib import closing
 from pathlib import Path
 
 import aiomqtt
 import pytest
 
-from tests.daemon.fleet import FLEET, as_csv, assert_answers_as_mine, convoy, fleet_on, messages, points
+from tests.daemon.fleet import FLEET, MAY_2024, as_csv, assert_answers_as_mine, convoy, fleet_on, messages, points
 from tests.processes import free_port, publish, trodden
 from tests.support import disordered
+from trodden.connectors.store.database import open_for_reading
+from trodden.connectors.store.stream import StoredStream
 from trodden.core.times import DAY, SECOND
 
 
@@ -145,6 +148,23 @@ def test_max_events_keeps_the_newest_in_memory_and_all_on_disk(daemons):
     daemon.stop()
     daemon.configure(FLEET)
     assert_answers_as_mine(daemon.start(), old + new)
+
+
+def test_a_file_that_is_published_anew_does_not_grow_the_store(daemons):
+    daemon, fixes = daemons(FLEET + 'files = ["export.csv"]').start(), []
+
+    def stored_rows():
+        with closing(open_for_reading(daemon.folder / "state/trodden.db")) as database:
+            return StoredStream(database, "fleet").count()
+
+    for night, vans in enumerate([range(1000), *([-n] for n in range(1, 6))]):
+        fixes = [fix for van in vans for fix in convoy(MAY_2024 + night * DAY, [van])] + fixes
+        (daemon.folder / "draft").write_text(as_csv(fixes))
+        (daemon.folder / "draft").rename(daemon.folder / "export.csv")
+        daemon.wait_for_events(len(fixes))
+    daemon.until(lambda: daemon.status()["accepted"] > 6 * 31_000 and stored_rows() < 2 * len(fixes))
+    daemon.stop()
+    assert_answers_as_mine(daemon.start(), fixes)
 
 
 def test_events_with_no_time_are_refused_past_max_events(daemons):
