@@ -46,6 +46,7 @@ async def _run(config: Config, read_again: Callable[[], Config] | None, beside: 
                 for work in (service.run(), give_back_memory(), *([beside(service, url)] if beside else []))
             ]
             gc.freeze()  # so that no collection walks the imported modules
+            gc.set_threshold(100_000)  # above a batch of messages
             log.info("listening on %s", url)
             await asyncio.wait([http, *parts], return_when=asyncio.FIRST_COMPLETED)
             stop.set()

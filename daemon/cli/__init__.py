@@ -66,7 +66,7 @@ class _WithoutUnusedExtras:
 def main() -> NoReturn:
     # Nothing here multiplies matrices, and each BLAS thread would spin at import.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    gc.set_threshold(100_000)  # imports and batches make many objects, and little garbage
+    gc.set_threshold(1_000_000)  # imports make many objects, and little garbage
     sys.meta_path.insert(0, _WithoutUnusedExtras())
     status = _run()
     with suppress(OSError):
