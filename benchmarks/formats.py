@@ -192,7 +192,7 @@ LAYOUTS = {"object": lambda rows: json.dumps(rows[0]), "array": json.dumps, "JSO
 PEER = """
 import json, sys, time, gpxpy, pandas, pyarrow.csv, pynmea2
 path, costs = sys.argv[1], []
-for _ in range(3):
+for _ in range(5):
     start = time.process_time()
     exec(sys.argv[2])
     costs.append(time.process_time() - start)
@@ -213,7 +213,7 @@ def format_row(name, label, peer, code, options):
         )
         assert rows == count
 
-    ours = call_cost(read).cpu
+    ours = call_cost(read, runs=5).cpu
     if not peer:
         return label, count, count / ours / 1e6, "", "", ""
     theirs = float(subprocess.check_output([options.peers / "bin/python", "-c", PEER, path, code]))

@@ -22,7 +22,10 @@ def end_plainly(texts: pa.Array) -> Mask:
 
 def read_by_cast(texts: pa.Array, are_plain: Mask, plain_type: pa.DataType, read: Callable[[pa.Array], Read]) -> Read:
     """Let Arrow convert the plain texts, if it can, so that `read` has only the odd ones to spell out."""
-    are_all = are_plain.all()
+    count = np.count_nonzero(are_plain)
+    if count * 2 <= len(texts):  # so few say nothing of the column
+        return read(texts)
+    are_all = count == len(texts)
     try:
         plain = (texts if are_all else pc.if_else(are_plain, texts, scalar(None))).cast(plain_type)
     except pa.ArrowInvalid:

@@ -81,7 +81,7 @@ def test_what_reads_in_two_ways_names_the_option(cells):
 
 
 @pytest.mark.parametrize(
-    "cells", [[46156], [46156.5], ["46156", "NA"], ["46156,25"], [0, 46156], ["0", "46156.5"], [1, 46156, 46157, 46158]]
+    "cells", [[46156], [46156.5], ["46156", "NA"], ["46156,25"], [0, 46156], ["0", "46156.5"], ["1", *["46156.5"] * 3]]
 )
 def test_a_spreadsheets_days_are_never_taken_for_seconds_unasked(cells):
     with pytest.raises(Undecided, match="time_format to excel, or to s"):
