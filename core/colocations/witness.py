@@ -34,26 +34,20 @@ def settle(grid: Grid, census: Census, marks: Marks, rows: Ints, needed: Ints, s
     features, shifts, clique, firsts, branches = np.zeros((5, size), np.int64)
     choices, ends = np.empty(census.weights.size + 1, np.int32), np.zeros((size + 1, size), np.int64)
     search = _Search(features, shifts, clique, choices, firsts, ends, branches)
-    _settle_patterns(grid, census, marks, rows, np.empty_like(rows), needed, search, stop)
+    _settle_patterns(grid, census, marks, rows, needed, search, stop)
 
 
 @kernel
 def _settle_patterns(
-    grid: Grid, census: Census, marks: Marks, rows: Ints, leads: Ints, needed: Ints, search: _Search, stop: StopFlag
+    grid: Grid, census: Census, marks: Marks, rows: Ints, needed: Ints, search: _Search, stop: StopFlag
 ) -> None:
-    """A position is settled in all stripes before the next, so that a pattern falls short as early as it can."""
-    size, stripes = search.clique.size, stripes_of(census)
-    turns_at_once = size if stripes == 1 else 1
-    for first_turn in range(0, size, turns_at_once):
-        for stripe in range(stripes):
-            for index, row in enumerate(rows):
-                if not _enter(census, marks, row, needed, search):
-                    continue
-                if first_turn == stripe == 0:
-                    leads[index] = _least_to_spare(marks, row, needed)
-                for turn in range(first_turn, first_turn + turns_at_once):
-                    root = leads[index] + turn
-                    root -= size * (root >= size)
+    size = search.clique.size
+    for stripe in range(stripes_of(census)):
+        for row in rows:
+            if _enter(census, marks, row, needed, search):
+                lead = _least_to_spare(marks, row, needed)
+                for turn in range(lead, lead + size):
+                    root = turn - size * (turn >= size)
                     if not _settle_stripe(grid, census, marks, row, root, stripe, needed, search, stop):
                         break
 
