@@ -50,6 +50,8 @@ class Query(Options):
     )
     top: int = option(whole(0), 0, "At most this many patterns, best first; 0 is all.")
     max_patterns: int = option(whole(1), 20_000_000, "Fail rather than search past this many patterns.")
+    is_final: bool = False
+    """Not an option: whether no more events can come, as in `mine`, so that a name that none has is a mistake."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -45,8 +45,12 @@ class Snapshot(Generic[S]):
 
     def units(self, crew: Crew) -> Runs | None:
         """All units, in an order that depends on arrival; None in an empty window."""
-        parts = crew.map(lambda shard: shard.units(shard.alive), self.shards)
+        parts = self.unit_parts(crew)
         return Runs.concat(parts) if parts else None
+
+    def unit_parts(self, crew: Crew) -> list[Runs]:
+        """The same, without the copy that joins them."""
+        return crew.map(lambda shard: shard.units(shard.alive), self.shards)
 
     def units_not_in(self, other: Snapshot[S]) -> Runs | None:
         """The units of the stretches that another snapshot of this window lacks, at a cost that follows their number.
@@ -95,5 +99,5 @@ class Extract(Snapshot[S]):
     def newest(self) -> int | None:
         return self.extent.newest
 
-    def units(self, crew: Crew) -> Runs | None:
-        return self.prepared
+    def unit_parts(self, crew: Crew) -> list[Runs]:
+        return [] if self.prepared is None else [self.prepared]

@@ -103,4 +103,5 @@ class MiningJob:
             raise UsageError(f"the input has more than max_events ({most:,}) events with no time")
         declared = self._entry.query.declared()
         defaults = {name: value for name, value in self.account.defaults.items() if name in declared}
-        return resolve_query(self._entry, self._settings, defaults, self._given).at(clock.now())
+        query = resolve_query(self._entry, self._settings, defaults, self._given)
+        return replace(query.at(clock.now()), is_final=True)
