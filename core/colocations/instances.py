@@ -5,22 +5,22 @@ import numpy as np
 from trodden.core.arrays import Columns, Ints, Mask
 from trodden.core.colocations.options import ColocationQuery, ColocationSettings
 from trodden.core.crew import Crew
-from trodden.core.runs import Runs, absent, changes, take_rows
+from trodden.core.runs import Runs, absent, changes, concat_rows, take_rows
 from trodden.core.snapshot import Snapshot
-from trodden.core.timerange import in_time_range
+from trodden.core.turnover import in_range
 from trodden.core.vocabulary import Names
 
-_DTYPES = {"feature": np.int32, "instance": np.int32, "time": np.int64}
-_NO_UNITS = Runs({}, np.zeros(1, np.int64), np.zeros(0, np.int64))
+_NO_UNITS = Runs(
+    {"feature": np.zeros(0, np.int32), "time": np.zeros(0, np.int64)}, np.zeros(1, np.int64), np.zeros(0, np.int64)
+)
 
 
 def instances_of(snapshot: Snapshot[ColocationSettings], query: ColocationQuery, crew: Crew) -> Columns:
-    return latest(events_in_range(snapshot.units(crew), query), snapshot.names("feature"))
+    return latest(events_of(in_range(snapshot.unit_parts(crew), query)), snapshot.names("feature"))
 
 
-def events_in_range(units: Runs | None, query: ColocationQuery) -> Columns:
-    events = _events(units or _NO_UNITS)
-    return where(events, in_time_range(events["time"], query))
+def events_of(parts: list[Runs]) -> Columns:
+    return concat_rows([_events(units) for units in parts or [_NO_UNITS]])
 
 
 def where(rows: Columns, chosen: Mask) -> Columns:
@@ -28,13 +28,14 @@ def where(rows: Columns, chosen: Mask) -> Columns:
 
 
 def _events(units: Runs) -> Columns:
-    def column(name: str) -> np.ndarray:
-        return units[name] if name in units.columns else absent(np.dtype(_DTYPES.get(name, np.float64)), len(units))
+    def column(name: str, dtype: type = np.float64) -> np.ndarray:
+        return units[name] if name in units.columns else absent(np.dtype(dtype), len(units))
 
-    spherical = ~(np.isnan(column("lat")) | np.isnan(column("lon")))
+    spherical = ~np.isnan(column("lat") + column("lon"))
     east, north = (np.where(spherical, column(angle), column(plane)) for angle, plane in (("lon", "x"), ("lat", "y")))
     positions = {"east": east, "north": north, "spherical": spherical}
-    return {name: column(name) for name in _DTYPES} | positions | {"serial": units.origins}
+    identity = {"feature": units["feature"], "instance": column("instance", np.int32), "serial": units.origins}
+    return {"time": units["time"]} | positions | identity
 
 
 def latest(events: Columns, features: Names) -> Columns:

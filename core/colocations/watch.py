@@ -11,7 +11,7 @@ from trodden.core.arrays import Columns, Ints
 from trodden.core.colocations.advice import check_distance
 from trodden.core.colocations.answer import Source
 from trodden.core.colocations.counters import Counters
-from trodden.core.colocations.instances import events_in_range, instances_of, where
+from trodden.core.colocations.instances import events_of, instances_of
 from trodden.core.colocations.mining import mine, no_instances
 from trodden.core.colocations.movers import Movers
 from trodden.core.colocations.options import ColocationQuery, ColocationSettings
@@ -23,7 +23,7 @@ from trodden.core.crew import Crew
 from trodden.core.result import Result
 from trodden.core.runs import concat_rows
 from trodden.core.snapshot import Snapshot
-from trodden.core.times import to_micros
+from trodden.core.turnover import turnover
 from trodden.core.watch import Watch
 
 if TYPE_CHECKING:
@@ -91,9 +91,9 @@ class _State:
     def follow(self, source: Source, may_give_up: bool, crew: Crew) -> bool:
         """Bring the counters forward, or return False if they are to be built anew."""
         old, new = self._source, source
-        if old.query.since and new.query.since and new.query.since < old.query.since:
+        if not (change := turnover(*old, *new)):
             return False
-        went, came = _events_gone(old, new), events_in_range(new.snapshot.units_not_in(old.snapshot), new.query)
+        went, came = map(events_of, change)
         went, came = self._movers.resolve(went, came, new.snapshot.names("feature"))
         count, size = went["time"].size + came["time"].size, self._scene.instances
         self._changes_left -= count
@@ -115,17 +115,3 @@ class _State:
         names, numbers = source.snapshot.names("feature"), self._scene.numbers
         codes, inverse = np.unique(instances["feature"], return_inverse=True)
         return np.array([numbers.setdefault(names[code], len(numbers)) for code in codes.tolist()], np.int64)[inverse]
-
-
-def _events_gone(old: Source, new: Source) -> Columns:
-    """The events of the old range that have left the window, or that `since` has passed."""
-    gone = events_in_range(old.snapshot.units_not_in(new.snapshot), old.query)
-    if not new.query.since or new.query.since == old.query.since:
-        return gone
-    start, end = to_micros(old.query.since or new.query.since), to_micros(new.query.since)
-    parts = [where(gone, gone["time"] >= end)]
-    for shard in old.snapshot.shards:
-        if shard.oldest < end and shard.newest >= start:
-            passed = shard.alive & (shard.chunk.first >= start) & (shard.chunk.first < end)
-            parts.append(events_in_range(shard.units(passed), old.query))
-    return concat_rows(parts)

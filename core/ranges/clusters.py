@@ -6,13 +6,14 @@ import numpy as np
 from Bio.Cluster import kmedoids
 
 from trodden.core.arrays import Floats, Ints
+from trodden.core.jit import kernel
 
 
 def clusterings(distances: Floats, most: int) -> Iterator[Ints]:
     """Clusterings of 1, 2, ... medoids. Each starts from the one before and the point that helps it most."""
     medoids, nearest = np.empty(0, np.int64), np.ones(len(distances))
     for size in range(1, min(most, len(distances)) + 1):
-        totals = np.minimum(distances, nearest).sum(axis=1)
+        totals = _sums(distances, nearest, np.zeros(len(distances), np.int64), 1)[0]
         totals[medoids] = np.inf
         medoids = np.append(medoids, totals.argmin())
         if 1 < size < len(distances):
@@ -53,13 +54,24 @@ def merge_close(distances: Floats, medoids: Ints) -> Ints:
 def silhouettes(distances: Floats, labels: Ints) -> Floats:
     """How much nearer each point is to its own cluster than to the next, from -1 to 1; 0 for a point on its own."""
     sizes, points = np.bincount(labels), np.arange(labels.size)
-    sums = np.array([distances[labels == cluster].sum(axis=0) for cluster in range(sizes.size)])
+    sums = _sums(distances, np.full(labels.size, np.inf), labels, sizes.size)
     own = sums[labels, points] / np.maximum(sizes[labels] - 1, 1)
     sums[labels, points] = np.inf
     other = (sums / sizes[:, None]).min(axis=0)
     scores = np.zeros(labels.size)
     np.divide(other - own, np.maximum(own, other), out=scores, where=own > 0)
     return scores
+
+
+@kernel
+def _sums(distances: Floats, caps: Floats, labels: Ints, clusters: int) -> Floats:
+    """By cluster and point, its distances from the cluster's members, none above that member's cap."""
+    sums = np.zeros((clusters, labels.size))
+    for member in range(labels.size):
+        totals, cap = sums[labels[member]], caps[member]
+        for point in range(labels.size):
+            totals[point] += min(distances[member, point], cap)
+    return sums
 
 
 def _labels(distances: Floats, medoids: Ints) -> Ints:

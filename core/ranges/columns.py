@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from trodden.core.arrays import Floats, Mask
 from trodden.core.errors import UsageError
@@ -95,11 +96,23 @@ def intervals_among(fields: Collection[str]) -> list[tuple[str, tuple[str, str]]
     ]
 
 
+def common_columns(events: pa.Table) -> dict[str, pa.Array]:
+    return {field.name: events[field.name] for field in COMMON_FIELDS if field.name in events.column_names}
+
+
 def with_bounds(events: pa.Table) -> pa.Table:
     """The events with every interval as two bounds. Of two forms in one reading, the earlier in `_FORMS` counts."""
-    columns = {field.name: events[field.name] for field in COMMON_FIELDS if field.name in events.column_names}
+    columns = common_columns(events)
     for name, ends in bounds_of(events).items():
         columns |= {name + suffix: pa.array(end, mask=np.isnan(end)) for suffix, end in zip(_BOUNDS, ends, strict=True)}
+    return pa.table(columns)
+
+
+def without_letter_case(events: pa.Table) -> pa.Table:
+    """One column for those whose names differ only in that; no row has a value in two of them."""
+    columns: dict[str, pa.Array] = {}
+    for name, column in zip(map(str.casefold, events.column_names), events.columns, strict=True):
+        columns[name] = pc.coalesce(columns[name], column) if name in columns else column
     return pa.table(columns)
 
 

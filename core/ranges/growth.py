@@ -11,7 +11,8 @@ import numpy as np
 
 from trodden.core.arrays import Codes, Floats, Ints
 from trodden.core.jit import kernel, lean, stopped, unsigned
-from trodden.core.ranges.intervals import Intervals, probability, ranked, row_keys
+from trodden.core.ranges.intervals import Intervals, probability
+from trodden.core.ranges.keys import counted
 from trodden.core.ranges.sweep import Found, Tally, is_empty, record, sweep
 from trodden.core.runs import changes
 
@@ -22,7 +23,7 @@ _DEPTH, _PREFIX, _FIRST, _END = range(4)
 _Task = tuple[int, int, int, int]
 
 
-class Readings(NamedTuple):
+class Rows(NamedTuple):
     """The distinct readings in order of their values, so that no sum depends on arrival.
 
     Attributes are taken in a fixed order, and the depth of one is its place in that order.
@@ -36,18 +37,21 @@ class Readings(NamedTuple):
     repeats: Floats
 
     @staticmethod
-    def of(intervals: Codes, attributes: Ints) -> "Readings":
-        columns = intervals[attributes]
-        _, places = ranked(row_keys([column - column.min() for column in columns[::-1]]))
-        repeats = np.bincount(places)
-        examples = np.empty(repeats.size, np.int64)
-        examples[places] = np.arange(places.size)
-        columns = columns.take(examples, axis=1)
+    def of(chosen: Codes, repeats: Ints, attributes: Ints) -> "Rows":
+        last_first, repeats = counted([chosen[attribute] for attribute in attributes[::-1]], repeats)
+        columns = np.array(last_first[::-1])
         twins, differs = np.zeros_like(columns), np.zeros(repeats.size, np.bool_)
         for depth in range(len(columns) - 1, 0, -1):
             differs |= changes(columns[depth])
             twins[depth - 1] = np.maximum.accumulate(np.arange(differs.size) * differs)
-        return Readings(attributes, columns, twins, repeats.astype(np.float64))
+        return Rows(attributes, columns, twins, repeats.astype(np.float64))
+
+    def distinct_from(self, depth: int) -> tuple[Ints, Floats]:
+        """The readings that differ at this depth or a greater one, and how many each stands for."""
+        if not depth:
+            return np.arange(self.repeats.size), self.repeats
+        firsts = np.flatnonzero(changes(self.twins[depth - 1]))
+        return firsts, np.add.reduceat(self.repeats, firsts)
 
 
 class Stack(NamedTuple):
@@ -64,7 +68,7 @@ class Stack(NamedTuple):
 
 
 def extend(
-    intervals: Intervals, readings: Readings, tally: Tally, depth: int, boxes: Codes, report: Callable[[int], None]
+    intervals: Intervals, readings: Rows, tally: Tally, depth: int, boxes: Codes, report: Callable[[int], None]
 ) -> Found:
     """The patterns of several attributes that begin in `boxes[depth]`. Reports each batch's size as it comes."""
     stack = _stack_with(readings, depth, boxes)
@@ -81,14 +85,15 @@ def extend(
     return Found(*(np.concatenate(parts) for parts in zip(Found.empty(0), *batches, strict=True)))
 
 
-def _stack_with(readings: Readings, depth: int, boxes: Codes) -> Stack:
-    depths, count = readings.intervals.shape
+def _stack_with(readings: Rows, depth: int, boxes: Codes) -> Stack:
+    firsts, repeats = readings.distinct_from(depth)
+    depths, count = len(readings.intervals), firsts.size
     # At each depth: a task for each later attribute, and three for each time that a box is quartered.
     height = depths * (depths + 3 * int(boxes.max()).bit_length()) + 2
     tasks, all_boxes = np.empty((height, 4), np.int64), np.empty((height, depths, 4), np.int32)
     stack = Stack(tasks, all_boxes, np.empty(_COPIES * count, np.int32), np.empty(_COPIES * count))
     tasks[0], all_boxes[0] = (depth, -1, 0, count), boxes
-    stack.readings[:count], stack.weights[:count] = np.arange(count), readings.repeats
+    stack.readings[:count], stack.weights[:count] = firsts, repeats
     return stack
 
 
@@ -100,7 +105,7 @@ def _readings_needed(task: Ints) -> int:
 
 @kernel
 def _grow(
-    intervals: Intervals, readings: Readings, tally: Tally, stack: Stack, height: int, found: Found, earlier: int
+    intervals: Intervals, readings: Rows, tally: Tally, stack: Stack, height: int, found: Found, earlier: int
 ) -> tuple[int, int]:
     """Work until the stack is empty or room runs out. Returns the stack's height and the rows filled."""
     boxes = np.empty_like(stack.boxes[0])
@@ -146,7 +151,7 @@ def _select(intervals: Intervals, chosen: Codes, box: Codes, stack: Stack, first
 
 @lean
 def _weigh(
-    intervals: Intervals, readings: Readings, depth: int, box: Codes, stack: Stack, first: int, end: int
+    intervals: Intervals, readings: Rows, depth: int, box: Codes, stack: Stack, first: int, end: int
 ) -> tuple[int, float]:
     """Copy readings to `end` and on, each with the most that it gives a range of the box, and twins as one.
 
@@ -167,7 +172,7 @@ def _weigh(
 
 @lean
 def _weigh_intervals(
-    intervals: Intervals, readings: Readings, depth: int, stack: Stack, first: int, end: int, weights: Floats
+    intervals: Intervals, readings: Rows, depth: int, stack: Stack, first: int, end: int, weights: Floats
 ) -> None:
     attribute, chosen = readings.attributes[depth], readings.intervals[depth]
     for interval in range(intervals.first[attribute], intervals.first[attribute + 1]):

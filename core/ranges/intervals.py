@@ -3,23 +3,22 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from trodden.core.arrays import Codes, Floats, Ints
 from trodden.core.errors import UsageError
 from trodden.core.jit import kernel, lean
+from trodden.core.ranges.keys import ranked
+from trodden.core.ranges.readings import NARROWEST, Attribute
 from trodden.core.runs import starts_of
 
 MAX_RANGES = 500_000_000
 """Of one attribute, inside some reading's interval. Each takes about a nanosecond to try."""
 MAX_NORMAL_BOUNDS = 50_000_000
 """Inside the distinct intervals. The normal density keeps a number for each."""
-_NARROWEST = 1e-150
 _DEVIATIONS = 3
 
 
@@ -53,6 +52,14 @@ class Scales:
         return np.repeat(np.arange(len(self.names), dtype=np.int32), np.diff(self.first_bound))
 
 
+class Indexed(NamedTuple):
+    scales: Scales
+    intervals: Intervals
+    chosen: Codes
+    """By attribute and row of the readings, its interval."""
+    repeats: Ints
+
+
 @lean
 def probability(intervals: Intervals, interval: int, start: int, end: int) -> float:
     """That the value lies between two bounds, both within its interval."""
@@ -62,33 +69,23 @@ def probability(intervals: Intervals, interval: int, start: int, end: int) -> fl
     return float((intervals.bounds[end] - intervals.bounds[start]) * intervals.density[interval])
 
 
-def rounded_outward(low: Floats, high: Floats, step: Fraction) -> tuple[Floats, Floats]:
-    def down(values: Floats) -> Floats:
-        # Dividing last gives the float nearest to the decimal, so a bound on the grid stays where it is.
-        nearest = np.rint(values / float(step))
-        nearest -= nearest * float(step.numerator) / float(step.denominator) > values
-        return nearest * float(step.numerator) / float(step.denominator)
-
-    return down(low) + 0.0, 0.0 - down(-high)
-
-
-def index_readings(readings: Mapping[str, tuple[Floats, Floats]], density: str) -> tuple[Scales, Intervals, Codes]:
-    """Also returns each reading's interval, in a row for each attribute."""
-    names = sorted(readings)
-    bounds, lows, highs, chosen = zip(*(_index_attribute(name, *readings[name]) for name in names), strict=True)
+def index_readings(attributes: Mapping[str, Attribute], repeats: Ints, density: str) -> Indexed:
+    names = sorted(attributes, key=str.casefold)
+    bounds, lows, highs, chosen = zip(*(_index_attribute(name, attributes[name]) for name in names), strict=True)
     first_bound, first = (starts_of(np.array([part.size for part in parts])) for parts in (bounds, lows))
     scales = Scales(names, np.concatenate(bounds), first_bound)
     shift = np.repeat(first_bound[:-1], np.diff(first))
     low, high = ((np.concatenate(ends) + shift).astype(np.int32) for ends in (lows, highs))
-    uniform = 1 / np.maximum(scales.bounds[high] - scales.bounds[low], _NARROWEST)
+    uniform = 1 / np.maximum(scales.bounds[high] - scales.bounds[low], NARROWEST)
     below, origin = _normal_masses(scales.bounds, low, high) if density == "normal" else (np.empty(0), first[:0])
     intervals = Intervals(scales.bounds, first, low, high, uniform, below, origin)
-    return scales, intervals, np.array(chosen, np.int32) + first[:-1, None].astype(np.int32)
+    return Indexed(scales, intervals, np.array(chosen) + first[:-1, None].astype(np.int32), repeats)
 
 
-def _index_attribute(name: str, low: Floats, high: Floats) -> tuple[Floats, Ints, Ints, Ints]:
+def _index_attribute(name: str, attribute: Attribute) -> tuple[Floats, Ints, Ints, Codes]:
     """The bounds, the two ends of each distinct interval, and each reading's interval."""
-    usable = high - low > _NARROWEST
+    low, high = attribute.spans.real, attribute.spans.imag
+    usable = low < high
     bounds, ends = ranked(np.concatenate([low[usable], high[usable]]))
     bounds = bounds if bounds.size else np.zeros(1)
     keys = np.full(low.size + 1, bounds.size**2 - 1)
@@ -101,31 +98,12 @@ def _index_attribute(name: str, low: Floats, high: Floats) -> tuple[Floats, Ints
             f"{name} has {bounds.size:,} distinct bounds, which make over {MAX_RANGES:,} ranges; "
             f"round them with a step, such as {suggested_step(name, bounds)}"
         )
-    return bounds, lows, highs, chosen[:-1]
+    return bounds, lows, highs, chosen.astype(np.int32).take(attribute.codes)
 
 
 def suggested_step(name: str, bounds: Floats) -> str:
     """A power of ten that leaves at most about fifty bounds."""
     return f"{name}={10.0 ** math.ceil(math.log10((bounds[-1] - bounds[0]) / 50)):g}"
-
-
-def ranked(values: NDArray[Any]) -> tuple[NDArray[Any], Ints]:
-    """The distinct values in order, and each value's place among them."""
-    return np.unique(values, return_inverse=True)
-
-
-def row_keys(columns: Sequence[NDArray[np.integer]]) -> Ints:
-    """A number for each row of these columns of small natural numbers, which orders rows as tuples are ordered."""
-    keys, room = np.zeros(columns[0].size, np.int64), 2**63
-    for column in columns:
-        base = int(column.max(initial=0)) + 1
-        if base > room:
-            distinct, keys = ranked(keys)
-            room = 2**63 // distinct.size
-        keys *= base
-        keys += column
-        room //= base
-    return keys
 
 
 def _normal_masses(bounds: Floats, low: Codes, high: Codes) -> tuple[Floats, Ints]:
@@ -143,6 +121,6 @@ def _fill_normal_masses(bounds: Floats, low: Codes, high: Codes, origin: Ints, b
     whole = 2 * math.erf(edge)
     for interval in range(low.size):
         least = bounds[low[interval]]
-        width = max(bounds[high[interval]] - least, _NARROWEST)
+        width = max(bounds[high[interval]] - least, NARROWEST)
         for bound in range(low[interval], high[interval] + 1):
             below[origin[interval] + bound] = math.erf(edge * (2 * (bounds[bound] - least) / width - 1)) / whole

@@ -1,4 +1,4 @@
-"""The kind `ranges`: each reading is an event, a stretch and a unit of its own."""
+"""The kind `ranges`: each reading is a stretch and a unit of its own."""
 
 from collections.abc import Collection, Mapping
 
@@ -6,17 +6,26 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trodden.core.arrays import Mask
+from trodden.core.arrays import Columns, Ints, Mask
 from trodden.core.crew import Crew
 from trodden.core.events import Completer, Field, Need, Origin
 from trodden.core.ownerless import OwnerlessKind
 from trodden.core.query import Settings
-from trodden.core.ranges.columns import COMMON_FIELDS, faults_of, interval_fields, intervals_among, with_bounds
+from trodden.core.ranges.columns import (
+    COMMON_FIELDS,
+    faults_of,
+    interval_fields,
+    intervals_among,
+    with_bounds,
+    without_letter_case,
+)
 from trodden.core.ranges.options import RangeQuery
 from trodden.core.ranges.search import search
-from trodden.core.ranges.slots import into_slots
+from trodden.core.ranges.slots import into_slots, new_readings, without_spellings
+from trodden.core.ranges.watch import RangeWatch
 from trodden.core.repeats import repeat_numberer
 from trodden.core.result import Result
+from trodden.core.runs import Runs, take_rows
 from trodden.core.snapshot import Snapshot
 from trodden.core.times import FOREVER
 
@@ -34,13 +43,35 @@ class Ranges(OwnerlessKind[Settings, RangeQuery]):
 
     def completer(self, settings: Settings, origin: Origin) -> Completer:
         numbered = repeat_numberer()
-        return lambda events, messages: numbered(with_bounds(events), messages)
+
+        def complete(events: pa.Table, messages: Ints) -> pa.Table:
+            events = with_bounds(events)
+            seq = numbered(without_letter_case(events), messages)["seq"]
+            return pa.table(dict(zip(events.column_names, events.columns, strict=True)) | {"seq": seq})
+
+        return complete
 
     def screen(self, events: pa.Table, settings: Settings) -> Mapping[str, Mask]:
         return faults_of(events)
 
     def derive(self, events: pa.Table, settings: Settings) -> pa.Table:
         return into_slots(events)
+
+    def owners(self, events: Columns) -> Ints:
+        return super().owners(without_spellings(events))
+
+    def stretch_starts(self, events: Columns, owners: Ints, settings: Settings) -> Mask:
+        """A reading that came again in another letter case is a second event of the same stretch."""
+        return new_readings(events, owners)
+
+    def prepare(self, stretches: Runs, settings: Settings) -> Runs:
+        if stretches.rows == len(stretches):
+            return stretches
+        firsts = take_rows(stretches.columns, stretches.starts[:-1])
+        return Runs(firsts, np.arange(len(stretches) + 1), stretches.origins)
+
+    def watch(self, query: RangeQuery) -> RangeWatch:
+        return RangeWatch(self, query)
 
     def search(self, snapshot: Snapshot[Settings], query: RangeQuery, crew: Crew) -> Result:
         return search(snapshot, query, crew)

@@ -7,8 +7,8 @@ import numpy as np
 from trodden.core.arrays import Codes
 from trodden.core.crew import Crew
 from trodden.core.errors import TooManyPatterns
-from trodden.core.ranges.growth import Readings, extend
-from trodden.core.ranges.intervals import Intervals, Scales, suggested_step
+from trodden.core.ranges.growth import Rows, extend
+from trodden.core.ranges.intervals import Indexed, Intervals, Scales, suggested_step
 from trodden.core.ranges.sweep import Found, Tally, sweep_singles
 
 _BANDS = 6
@@ -33,17 +33,18 @@ class _Budget:
             raise TooManyPatterns(self._max_patterns, advice)
 
 
-def mine(scales: Scales, intervals: Intervals, chosen: Codes, floor: float, max_patterns: int, crew: Crew) -> Found:
+def mine(indexed: Indexed, floor: float, max_patterns: int, crew: Crew) -> Found:
     """The patterns whose expected support is at least `floor`, in an order that only the readings' values decide."""
+    scales, intervals, chosen, repeats = indexed
     budget = _Budget(scales, max_patterns)
-    boxes, singles = _single_ranges(scales, intervals, _tally_of_all(intervals, chosen, floor, crew), budget)
+    boxes, singles = _single_ranges(scales, intervals, _tally_of_all(indexed, floor, crew), budget)
     crew.check()
     counts = np.array([found.supports.size for found in singles])
     # The last attribute is only swept, never split into boxes, so that place goes to the one with the most ranges.
     attributes = np.argsort(counts, kind="stable")[np.count_nonzero(counts == 0) :]
     if attributes.size < 2:
         return _joined(singles)
-    readings = Readings.of(chosen, attributes)
+    readings = Rows.of(chosen, repeats, attributes)
 
     def run(task: tuple[int, Codes]) -> Found:
         budget.spend(0)
@@ -52,13 +53,13 @@ def mine(scales: Scales, intervals: Intervals, chosen: Codes, floor: float, max_
     return _joined(singles + crew.map(run, _tasks(boxes[attributes])))
 
 
-def attainable_support(scales: Scales, intervals: Intervals, chosen: Codes, floor: float, crew: Crew) -> int:
+def attainable_support(indexed: Indexed, floor: float, crew: Crew) -> int:
     """A count below `floor` that some range reaches. Any reading gives its own interval 1."""
-    tally, count = _tally_of_all(intervals, chosen, floor, crew), int(floor) // 2
+    tally, count = _tally_of_all(indexed, floor, crew), int(floor) // 2
     while count > 1:
         tally = tally._replace(floor=float(count))
-        boxes = enumerate(_whole_boxes(scales))
-        if any(sweep_singles(intervals, tally, attribute, box, Found.empty(0)) for attribute, box in boxes):
+        boxes = enumerate(_whole_boxes(indexed.scales))
+        if any(sweep_singles(indexed.intervals, tally, attribute, box, Found.empty(0)) for attribute, box in boxes):
             break
         crew.check()
         count //= 2
@@ -69,9 +70,10 @@ def _whole_boxes(scales: Scales) -> Codes:
     return np.array([(first, end - 2, first + 1, end - 1) for first, end in pairwise(scales.first_bound)], np.int32)
 
 
-def _tally_of_all(intervals: Intervals, chosen: Codes, floor: float, crew: Crew) -> Tally:
-    tally = Tally.of(intervals, floor, crew.flag)
-    tally.weights[:] = np.bincount(chosen.ravel(), minlength=tally.weights.size)
+def _tally_of_all(indexed: Indexed, floor: float, crew: Crew) -> Tally:
+    tally = Tally.of(indexed.intervals, floor, crew.flag)
+    for chosen in indexed.chosen:
+        tally.weights[:] += np.bincount(chosen, indexed.repeats, tally.weights.size)
     return tally
 
 

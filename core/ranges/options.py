@@ -46,6 +46,9 @@ class RangeQuery(SupportQuery):
         if self.clusters and self.select != "summary":
             raise UsageError("clusters is the size of a summary, so it needs select = summary")
 
+    def mines(self, attribute: str) -> bool:
+        return not self.attributes or attribute.casefold() in map(str.casefold, self.attributes)
+
     def step_of(self, attribute: str) -> Fraction | None:
         steps = {name.casefold(): size for name, size in self.step}
         return steps.get(attribute.casefold(), steps.get(EVERY_ATTRIBUTE))

@@ -7,8 +7,13 @@ import pyarrow as pa
 
 from trodden.core.arrays import Codes, Floats, Ints
 from trodden.core.jit import kernel
-from trodden.core.ranges.intervals import Scales, ranked, row_keys
+from trodden.core.ranges.intervals import Scales
+from trodden.core.ranges.keys import row_keys
 from trodden.core.ranges.sweep import Found
+from trodden.core.runs import changes
+
+_DECIMALS = 9
+"""These hide the last bits of a sum, so that supports that are equal compare as equal."""
 
 
 class Patterns(NamedTuple):
@@ -21,24 +26,26 @@ class Patterns(NamedTuple):
 
 
 def spelled_out(found: Found, rows: Ints) -> Patterns:
-    # Nine decimals hide the last bits of a sum, so that supports that are equal compare as equal.
-    return Patterns(_ranges_of(found.links, rows), found.supports[rows].round(9))
-
-
-def best_first(patterns: Patterns) -> Ints:
-    """The order of falling support; ties go by attribute names and bounds."""
-    _, places = ranked(-patterns.supports)
-    count, width, _ = patterns.ranges.shape
-    return np.argsort(row_keys([places, *patterns.ranges.reshape(count, 2 * width).T]))
+    return Patterns(_ranges_of(found.links, rows), found.supports[rows].round(_DECIMALS))
 
 
 def best(found: Found, rows: Ints, top: int) -> Patterns:
     """The best `top` of these rows in order, or all of them for 0."""
     if 0 < top < rows.size:
-        supports = found.supports[rows].round(9)
+        supports = found.supports[rows].round(_DECIMALS)
         rows = rows[supports >= np.partition(supports, -top)[-top]]
     patterns = spelled_out(found, rows)
-    return patterns.take(best_first(patterns)[: top or None])
+    return patterns.take(_best_first(patterns)[: top or None])
+
+
+def _best_first(patterns: Patterns) -> Ints:
+    """The order of falling support; ties go by attribute names and bounds."""
+    order = np.argsort(-patterns.supports)
+    is_lower = changes(patterns.supports[order])
+    tied = np.flatnonzero(~(is_lower & np.append(is_lower[1:], True)))
+    bounds = patterns.ranges.reshape(order.size, -1).take(order[tied], axis=0)
+    order[tied] = order[tied[np.argsort(row_keys([np.cumsum(is_lower[tied]), *bounds.T]))]]
+    return order
 
 
 def columns_of(patterns: Patterns, scales: Scales, readings: int) -> dict[str, pa.Array | Floats]:

@@ -12,12 +12,11 @@ from trodden.core.comparison.recounter import Limit, Recount, Recounter, ratios
 from trodden.core.crew import Crew, Part
 from trodden.core.jit import StopFlag, kernel, stopped
 from trodden.core.query import Settings
-from trodden.core.ranges.intervals import Intervals, index_readings, probability, rounded_outward, row_keys
+from trodden.core.ranges.intervals import Intervals, index_readings, probability
+from trodden.core.ranges.keys import counted
 from trodden.core.ranges.options import RangeQuery
-from trodden.core.ranges.slots import out_of_slots
-from trodden.core.runs import take_rows
+from trodden.core.ranges.readings import Attribute, Readings
 from trodden.core.snapshot import Snapshot
-from trodden.core.timerange import in_time_range
 
 
 class _Sums(NamedTuple):
@@ -33,13 +32,10 @@ class RangeRecounter(Recounter[Settings, RangeQuery]):
     identity = ("ranges",)
 
     def recount(self, snapshot: Snapshot[Settings], query: RangeQuery, patterns: pa.Table, crew: Crew) -> Recount:
-        units = snapshot.units(crew)
-        readings = take_rows(units.columns, in_time_range(units["time"], query)) if units else {"time": np.zeros(0)}
-        count, supports = readings["time"].size, np.zeros(len(patterns))
-        if patterns and count:
-            ranges = list(map(dict, patterns["ranges"].to_pylist()))
-            bounds = out_of_slots(readings, snapshot, sorted({name for pattern in ranges for name in pattern}))
-            supports = np.concatenate(crew.share(_supports, _sums(bounds, count, ranges, query)))
+        readings, supports = Readings.of(snapshot, query, crew), np.zeros(len(patterns))
+        if (count := readings.number) and patterns:
+            ranges = [{name.casefold(): ends for name, ends in own} for own in patterns["ranges"].to_pylist()]
+            supports = np.concatenate(crew.share(_supports, _sums(readings, ranges, query.density)))
         shares = pc.round(ratios(supports, count), 6)
         return Recount(pa.table({"support": supports.round(9).round(6), "share": shares}), count)
 
@@ -48,19 +44,16 @@ class RangeRecounter(Recounter[Settings, RangeQuery]):
         return {"support": Limit(round(float(query.min_support.of(units)), 6), most)}
 
 
-def _sums(
-    bounds: dict[str, tuple[Floats, Floats]], count: int, ranges: list[dict[str, list[float]]], query: RangeQuery
-) -> _Sums:
+def _sums(readings: Readings, ranges: list[dict[str, list[float]]], density: str) -> _Sums:
     """The patterns are indexed as further readings, so that their bounds are on the same scales."""
-    for name, (low, high) in bounds.items():
-        if step := query.step_of(name):
-            low, high = rounded_outward(low, high, step)
-        starts, ends = np.array([pattern.get(name, (np.nan, np.nan)) for pattern in ranges]).T
-        bounds[name] = np.append(low, starts), np.append(high, ends)
-    _, intervals, chosen = index_readings(bounds, query.density)
-    _, rows, weights = np.unique(row_keys(list(chosen[:, :count])), return_index=True, return_counts=True)
-    patterns = np.where(intervals.low[chosen[:, count:]] < intervals.high[chosen[:, count:]], chosen[:, count:], -1)
-    return _Sums(intervals, np.ascontiguousarray(chosen[:, rows].T), weights, np.ascontiguousarray(patterns.T))
+    rows, attributes = readings.repeats.size, {}
+    for name in {name for pattern in ranges for name in pattern}:
+        wanted = Attribute.of(*np.array([pattern.get(name, (np.nan, np.nan)) for pattern in ranges]).T)
+        attributes[name] = Attribute.concat([readings.column(name), wanted])
+    _, intervals, chosen, _ = index_readings(attributes, readings.repeats, density)
+    held, weights = counted(list(chosen[:, :rows]), readings.repeats)
+    patterns = np.where(intervals.low[chosen[:, rows:]] < intervals.high[chosen[:, rows:]], chosen[:, rows:], -1)
+    return _Sums(intervals, np.column_stack(held), weights, np.ascontiguousarray(patterns.T))
 
 
 def _supports(sums: _Sums, part: Part) -> Floats:

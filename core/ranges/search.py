@@ -1,63 +1,66 @@
 """From a snapshot and a query to an answer."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 
-from trodden.core.arrays import Floats
+from trodden.core.arrays import Ints
 from trodden.core.crew import Crew
-from trodden.core.errors import suggest
+from trodden.core.errors import UsageError, suggest
 from trodden.core.query import Settings
 from trodden.core.ranges.columns import MAX_ATTRIBUTES
-from trodden.core.ranges.intervals import Scales, index_readings, rounded_outward
+from trodden.core.ranges.intervals import Scales, index_readings
 from trodden.core.ranges.mining import attainable_support, mine
 from trodden.core.ranges.options import EVERY_ATTRIBUTE, RangeQuery
 from trodden.core.ranges.patterns import Patterns, best, columns_of
-from trodden.core.ranges.slots import attributes_in, out_of_slots
+from trodden.core.ranges.readings import Readings
+from trodden.core.ranges.slots import names_ever_held
 from trodden.core.ranges.summary import summarize
+from trodden.core.ranges.sweep import Found
 from trodden.core.result import Result
-from trodden.core.runs import take_rows
 from trodden.core.snapshot import Snapshot
-from trodden.core.timerange import in_time_range
 
 ALLOWANCE = 1e-9
 
 
 def search(snapshot: Snapshot[Settings], query: RangeQuery, crew: Crew) -> Result:
-    units = snapshot.units(crew)
-    if units is None:
-        return _nothing(0, "There are no readings.")
-    readings = units.columns
-    if query.filters_time:
-        readings = take_rows(readings, in_time_range(readings["time"], query))
-    count = readings["time"].size
-    if not count:
-        return _nothing(0, "There are no readings in the time range.")
-    known = attributes_in(readings, snapshot)
-    wanted = {name.casefold() for name in query.attributes}
-    bounds = out_of_slots(readings, snapshot, [name for name in known if not wanted or name.casefold() in wanted])
-    for name, (low, high) in bounds.items():
-        if step := query.step_of(name):
-            bounds[name] = rounded_outward(low, high, step)
-    result = _answer(bounds, count, query, crew) if bounds or not known else _nothing(count, "No attribute is chosen.")
-    return replace(result, notes=(*_unknown_names(query, known), *result.notes))
+    if query.is_final and (mistake := next(_unknown_names(query, names_ever_held(snapshot.vocabularies)), None)):
+        raise UsageError(mistake)
+    return answer(Readings.of(snapshot, query, crew), query, crew)
 
 
-def _answer(bounds: dict[str, tuple[Floats, Floats]], count: int, query: RangeQuery, crew: Crew) -> Result:
-    if not any((low < high).any() for low, high in bounds.values()):
+def answer(readings: Readings, query: RangeQuery, crew: Crew) -> Result:
+    if not readings.number:
+        return _nothing(
+            0, "There are no readings in the time range." if query.filters_time else "There are no readings."
+        )
+    result = _mined(readings, query, crew)
+    return replace(result, notes=(*_unknown_names(query, readings.names), *result.notes))
+
+
+def _mined(readings: Readings, query: RangeQuery, crew: Crew) -> Result:
+    count, names = readings.number, readings.names
+    if names and not readings.attributes:
+        return _nothing(count, "No attribute is chosen.")
+    attributes = {names[name]: attribute for name, attribute in readings.attributes.items() if attribute.spans.any()}
+    if not attributes:
         return _nothing(count, "No reading has an interval wider than a point.")
-    scales, intervals, chosen = index_readings(bounds, query.density)
+    indexed = index_readings(attributes, readings.repeats, query.density)
     floor = max(float(query.min_support.of(count)) - ALLOWANCE, ALLOWANCE)
-    found = mine(scales, intervals, chosen, floor, query.max_patterns, crew)
+    found = mine(indexed, floor, query.max_patterns, crew)
     if not found.supports.size:
-        enough = attainable_support(scales, intervals, chosen, floor, crew)
+        enough = attainable_support(indexed, floor, crew)
         return _nothing(count, f"No range reaches min_support; with min_support = {enough} some would.")
     ceiling = float(query.max_support.of(count)) + ALLOWANCE if query.max_support else np.inf
     rows = np.flatnonzero((found.supports > 0) & (found.supports <= ceiling))
     if not rows.size:
         return _nothing(count, "Every frequent pattern is above max_support.")
+    return _selected(found, rows, indexed.scales, count, query, crew)
+
+
+def _selected(found: Found, rows: Ints, scales: Scales, count: int, query: RangeQuery, crew: Crew) -> Result:
     if query.select == "all":
         patterns = pa.table(columns_of(best(found, rows, query.top), scales, count))
         return Result(patterns=patterns, total=rows.size, units=count)
@@ -68,13 +71,13 @@ def _answer(bounds: dict[str, tuple[Floats, Floats]], count: int, query: RangeQu
     return Result(patterns=entries[: query.top or None], total=entries.num_rows, units=count, notes=notes, extra=extra)
 
 
-def _unknown_names(query: RangeQuery, known: list[str]) -> Iterator[str]:
-    """A stream may not have seen an attribute yet, so this is no error."""
-    folded = {EVERY_ATTRIBUTE, *(name.casefold() for name in known)}
+def _unknown_names(query: RangeQuery, known: Collection[str]) -> Iterator[str]:
+    """`known` are without letter case."""
     for option, names in (("attributes", query.attributes), ("step", dict(query.step))):
         for name in names:
-            if name.casefold() not in folded:
-                yield f"{option} names {name!r:.80}, which no reading has; {suggest(name, known[:MAX_ATTRIBUTES])}"
+            if name != EVERY_ATTRIBUTE and name.casefold() not in known:
+                choices = sorted(known)[:MAX_ATTRIBUTES]
+                yield f"{option} names {name!r:.80}, which no reading has; {suggest(name, choices)}"
 
 
 def _nothing(readings: int, note: str) -> Result:

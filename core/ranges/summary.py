@@ -1,6 +1,9 @@
 """A few patterns that stand for all: medoids chosen on a sample, and then every pattern assigned to the nearest."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from heapq import heappop, heappush
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -73,26 +76,36 @@ def summarize(found: Found, rows: Ints, scales: Scales, clusters: int | None, cr
     if clusters or rows.size <= 2:
         *_, medoids = clusterings(matrix, clusters or 2)
         return around(sample.take(medoids))
-    candidates = _candidates(matrix)
     # The score nearly always favours two clusters, which may say little more than the two best patterns do.
     leaders = best(found, rows, MOST_CLUSTERS)
     to_leaders = np.minimum.accumulate(distances(sample, leaders, scales), axis=1).sum(axis=0)
-    for medoids in candidates:
+    candidates = _candidates(matrix)
+    best_scoring = next(candidates)
+    for medoids in chain([best_scoring], candidates):
         if _total(matrix, medoids) <= to_leaders[medoids.size - 1] / 2:
             summary = around(sample.take(medoids))
             if summary.distance <= around(leaders.take(np.arange(medoids.size))).distance / 2:
                 return summary
-    return around(sample.take(candidates[0]))
+    return around(sample.take(best_scoring))
 
 
-def _candidates(matrix: Floats) -> list[Ints]:
-    """Clusterings by their score, least first: total distance times the number of clusters."""
+def _candidates(matrix: Floats) -> Iterator[Ints]:
+    """Clusterings by their score, least first: total distance times the number of clusters.
+
+    One is given out as soon as no larger clustering can score less, so that most of those are never made.
+    """
     # With a medoid for each pattern the score would be 0, and nothing summarized.
     most = min(MOST_CLUSTERS, max(2, len(matrix) // 2))
-    plain = list(clusterings(matrix, most))[1:]
-    tidied = (merge_close(matrix, split_misfits(matrix, medoids)) for medoids in plain)
-    kept = [tidy if tidy.size <= most else medoids for tidy, medoids in zip(tidied, plain, strict=True)]
-    return sorted(kept, key=lambda medoids: _total(matrix, medoids) * medoids.size)
+    # Every pattern but the medoids is at least as far from its medoid as from its nearest neighbour.
+    least_total = np.sort(np.partition(matrix, 1, axis=1)[:, 1])[:-most].sum()
+    waiting: list[tuple[float, int, Ints]] = []
+    for plain in islice(clusterings(matrix, most), 1, None):
+        tidy = merge_close(matrix, split_misfits(matrix, plain))
+        medoids = tidy if tidy.size <= most else plain
+        heappush(waiting, (_total(matrix, medoids) * medoids.size, plain.size, medoids))
+        while waiting and waiting[0][0] <= least_total * (plain.size + 1):
+            yield heappop(waiting)[-1]
+    yield from (medoids for *_, medoids in sorted(waiting))
 
 
 def _total(matrix: Floats, medoids: Ints) -> float:

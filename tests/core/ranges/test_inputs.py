@@ -45,6 +45,34 @@ def test_every_form_gives_the_same_answer(tmp_path, name, text, options):
     assert mine(tmp_path, name, text, **options).patterns == plain.patterns
 
 
+def test_letter_case_changes_only_how_names_are_shown(tmp_path):
+    def folded(answer):
+        return json.loads(json.dumps(answer.patterns).lower())
+
+    rows = [(0, 2, 0, 2), (1, 2, 1, 2), (1, 2, 1, 2)]
+    for select in ("all", "summary"):
+        lower = mine(tmp_path, "lower.csv", csv("a_min,a_max,b_min,b_max", rows), select=select)
+        upper = mine(tmp_path, "upper.csv", csv("a_min,a_max,B_MIN,B_MAX", rows), select=select)
+        assert folded(upper) == lower.patterns != upper.patterns
+        both = trodden.mine("ranges", tmp_path, select=select, min_support="3%")
+        assert (both.patterns, both["input"]["units"]) == (lower.patterns, 3)
+
+
+@pytest.mark.parametrize(
+    "form", [lambda name, high: {name: [0, high]}, lambda n, high: {f"{n}_min": 0, f"{n}_max": high}]
+)
+def test_spellings_may_differ_within_a_file(tmp_path, form):
+    text = "".join(json.dumps(form(name, high)) + "\n" for name, high in (("TEMP", 1), ("Temp", 2), ("TEMP", 2)))
+    [best] = mine(tmp_path, "a.jsonl", text, top=1, attributes="temp").patterns
+    assert best == {"ranges": {"Temp": [0, 1]}, "support": 2, "share": 0.666667}
+
+
+@pytest.mark.parametrize("options", [{"step": "tmep=1"}, {"attributes": "wind,tmep"}])
+def test_mine_refuses_an_attribute_that_its_input_lacks(tmp_path, options):
+    with pytest.raises(UsageError, match=f"{next(iter(options))} names 'tmep'.*did you mean temp"):
+        mine(tmp_path, "a.csv", csv("Temp_min,Temp_max,wind_min,wind_max", ROWS), **options)
+
+
 def test_a_table_with_a_column_of_pairs():
     answer = trodden.mine("ranges", pa.table({"a": [[0, 2], [1, 2], None]}), select="all", top=1)
     assert answer.patterns == [{"ranges": {"a": [1, 2]}, "support": 1.5, "share": 0.5}]

@@ -4,13 +4,15 @@ from fractions import Fraction
 import numpy as np
 import pytest
 
-from tests.core.ranges.readings import PAPER, answer, events_of, random_readings, supports
+from tests.core.ranges.readings import PAPER, answer, random_readings, supports
 from tests.naive.ranges import frequent_ranges
-from tests.support import assert_stream_equals_batch, options_of, search
+from tests.support import options_of, search
 from trodden.core.crew import Crew
 from trodden.core.errors import Stopped, TooManyPatterns, UsageError
 from trodden.core.ranges import growth, intervals
+from trodden.core.ranges.keys import row_keys
 from trodden.core.ranges.mining import mine
+from trodden.core.ranges.readings import Attribute, rounded_outward
 from trodden.core.ranges.show import row
 
 
@@ -52,23 +54,19 @@ def test_order_is_by_support_then_names_and_bounds():
 
 def test_row_keys_order_rows_that_overflow_a_word():
     columns = np.random.default_rng(0).choice([0, 1, 2**30], (7, 500))
-    assert np.argsort(intervals.row_keys(columns), kind="stable").tolist() == np.lexsort(columns[::-1]).tolist()
+    assert np.argsort(row_keys(columns), kind="stable").tolist() == np.lexsort(columns[::-1]).tolist()
 
 
 @pytest.mark.parametrize("density", ["uniform", "normal"])
 def test_no_bit_depends_on_the_order_of_readings_or_on_threads(density):
     def bits(order, threads):
-        indexed = intervals.index_readings({name: tuple(ends[:, order]) for name, ends in bounds.items()}, density)
-        return [part.tobytes() for part in mine(*indexed, 0.5, 10**6, Crew(threads))]
+        attributes = {name: Attribute.of(*ends[:, order]) for name, ends in bounds.items()}
+        indexed = intervals.index_readings(attributes, np.ones(500, np.int64), density)
+        return [part.tobytes() for part in mine(indexed, 0.5, 10**6, Crew(threads))]
 
     rng = np.random.default_rng(0)
     bounds = {name: np.sort(rng.choice(rng.random(9), (2, 500)), axis=0) for name in "abc"}
     assert bits(np.arange(500), 1) == bits(rng.permutation(500), 3)
-
-
-@pytest.mark.parametrize("options", [{"select": "all"}, {"density": "normal", "clusters": 3}, {"window": "20s"}])
-def test_stream_equals_batch(options):
-    assert_stream_equals_batch("ranges", events_of(random_readings(3, 50, 3, 5)), 3, **options)
 
 
 def test_both_ends_of_the_support_range_count():
@@ -87,7 +85,7 @@ def test_a_step_rounds_outward_and_leaves_bounds_on_its_grid():
     assert supports(readings, min_support=2, step=["A=0.1", "1"]) == {(("a", (0.3, 0.7)),): 2}
     assert supports(readings, min_support=1.5, step={"b": 1}) == {(("b", (0, 1)),): 1.5}
     tenths = np.arange(-5000, 5000) / 10
-    assert np.array_equal(intervals.rounded_outward(tenths, tenths, Fraction(1, 10)), [tenths, tenths])
+    assert np.array_equal(rounded_outward(tenths, tenths, Fraction(1, 10)), [tenths, tenths])
 
 
 def test_attributes_may_be_named_like_fields():
@@ -140,8 +138,9 @@ def test_too_many_bounds_are_refused_before_the_search(monkeypatch, limit, densi
 def test_a_stopped_search_has_no_answer():
     crew = Crew(1)
     crew.stop()
+    indexed = intervals.index_readings({"a": Attribute.of(np.zeros(2), np.ones(2))}, np.ones(2, np.int64), "uniform")
     with pytest.raises(Stopped):
-        mine(*intervals.index_readings({"a": (np.zeros(2), np.ones(2))}, "uniform"), 1, 10, crew)
+        mine(indexed, 1, 10, crew)
 
 
 @pytest.mark.parametrize("options", [{"step": "a=0"}, {"step": "a"}, {"clusters": 3, "select": "all"}])

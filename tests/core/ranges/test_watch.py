@@ -1,0 +1,63 @@
+import random
+
+import pytest
+
+from tests.core.ranges.readings import events_of, random_readings
+from tests.support import assert_stream_equals_batch, options_of, table_of
+from trodden.core.crew import Crew
+from trodden.core.ranges import watch
+from trodden.core.times import SECOND
+from trodden.core.window import Window
+
+
+@pytest.mark.parametrize("shuffle", [True, False])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"select": "all"},
+        {"density": "normal", "clusters": 3},
+        {"window": "20s"},
+        {"window": "3s", "select": "all", "step": 10, "attributes": "d,e"},
+        {"window": "30s", "since": "1970-01-01T00:00:10Z", "until": "1970-01-01T00:00:40Z"},
+    ],
+)
+def test_the_stream_equals_the_batch(options, shuffle):
+    ways = assert_stream_equals_batch("ranges", events_of(random_readings(3, 50, 3, 5)), 3, shuffle=shuffle, **options)
+    assert ways == ["rebuilt"] + ["counted"] * (len(ways) - 1)
+
+
+def refreshes(batches, **options):
+    """The result after each pair of events and time, which must be that of a fresh search."""
+    kind, settings, query = options_of("ranges", options | {"select": "all"})
+    window, standing = Window(kind, settings), kind.watch(query)
+    for events, now in batches:
+        if events:
+            window.add(table_of(events))
+        live = standing.refresh(window.snapshot(), Crew(1), now * SECOND)
+        fresh = kind.search(window.snapshot(), query.at(now * SECOND), Crew(1))
+        assert (live.patterns, live.units, live.notes) == (fresh.patterns, fresh.units, fresh.notes)
+        yield live
+
+
+def test_last_moves_with_the_clock():
+    events = events_of(random_readings(1, 100, 2, 9))
+    batches = [*((events[now - 5 : now], now) for now in range(5, 140, 5)), ([], 110)]
+    results = list(refreshes(batches, last=20, window=23))
+    assert [result.way for result in results] == ["rebuilt", *["counted"] * 26, "rebuilt"]
+    assert [result.units for result in results[-3:]] == [0, 0, 10]
+
+
+def test_attributes_and_their_spellings_come_and_go():
+    rng = random.Random(0)
+    readings = [{rng.choice(["a", "A"]): (0, rng.randint(1, 3)), f"N{second // 4}": (0, 1)} for second in range(300)]
+    results = refreshes((([event], 0) for event in events_of(readings)), window=2)
+    names = {name for result in results for ranges in result.patterns["ranges"].to_pylist() for name, _ in ranges}
+    assert names == {"a", "A", *(f"N{number}" for number in range(75))}
+
+
+def test_readings_outside_the_time_range_are_not_mined(monkeypatch):
+    events = events_of(random_readings(1, 20, 2, 9))
+    results = refreshes([(events[:10], 0), (events[10:], 0)], until="1970-01-01T00:00:10Z")
+    first = next(results)
+    monkeypatch.delattr(watch, "answer")
+    assert next(results).patterns is first.patterns
