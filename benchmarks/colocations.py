@@ -5,22 +5,22 @@ python -m benchmarks.colocations [peers|memory|scale|slide|algorithms ...]
 
 import json
 import subprocess
-import sys
 from pathlib import Path
-from statistics import geometric_mean, median
+from statistics import geometric_mean, mean, median
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
 
 import trodden
-from benchmarks.measure import TRODDEN, Cost, arguments, call_cost, print_table
+from benchmarks.measure import TRODDEN, arguments, call_cost, print_table, process_cost
 from trodden.core.crew import Crew
 from trodden.core.kinds import kind_named
 from trodden.core.times import SECOND
 from trodden.core.window import Window
 
 TOO_DENSE_FOR_JOINS = {"california-wide", "houston"}
+SLIDING = ["fresh s", "first s", "median s", "mean s", "slowest s", "x fresh"]
 OTHER_CASES = [
     ("houston_january.csv", 803, 0.3),
     ("lansing.csv", 0.1005, 0.4),
@@ -41,8 +41,6 @@ script, small, *case = sys.argv[1:]
 run(script, small, "0.02", "0.1")
 print(*run(script, *case))
 """
-# A child's peak memory starts at its parent's, so a small process stands between.
-LAUNCHER = "import sys; from benchmarks.measure import process_cost; print(*process_cost(sys.argv[1:]))"
 
 
 def benchmark_cases(folder):
@@ -61,10 +59,18 @@ def warm_cost(path, distance, prevalence, runs=5):
     return call_cost(run, runs).cpu, total
 
 
+def search_cost(path, distance, prevalence):
+    """With the instances in a window already."""
+    entry = kind_named("colocations")
+    window = Window(entry.load(), entry.settings.parse({"distance": distance}))
+    window.add(pyarrow.csv.read_csv(path))
+    snapshot, query = window.snapshot(), entry.query.parse({"min_prevalence": prevalence})
+    return call_cost(lambda: entry.load().search(snapshot, query, Crew()), 5).cpu
+
+
 def cold_cost(path, distance, prevalence, algorithm="auto"):
     options = [f"--distance={distance}", f"--min-prevalence={prevalence}", f"--algorithm={algorithm}"]
-    command = [*TRODDEN, "mine", "colocations", path, *options, "--format=jsonl"]
-    return Cost(*map(float, subprocess.check_output([sys.executable, "-c", LAUNCHER, *command]).split()))
+    return process_cost([*TRODDEN, "mine", "colocations", path, *options, "--format=jsonl"])
 
 
 def peers(given):
@@ -118,23 +124,34 @@ def scale(given):
     rows = []
     for distance in (10, 30):
         paths = [towns_file(given, count) for count in (100_000, 1_000_000)]
-        small, large = (warm_cost(path, distance, 0.1)[0] for path in paths)
-        rows.append([distance, "warm s", small, large, large / small])
-        small, large = (cold_cost(path, distance, 0.1) for path in paths)
-        rows.append([distance, "process s", small.cpu, large.cpu, large.cpu / small.cpu])
-        rows.append([distance, "process MB", small.megabytes, large.megabytes, large.megabytes / small.megabytes])
+        seconds, patterns = zip(*(warm_cost(path, distance, 0.1) for path in paths), strict=True)
+        cold = [cold_cost(path, distance, 0.1) for path in paths]
+        figures = {
+            "patterns": patterns,
+            "warm s": seconds,
+            "of that, the search": [search_cost(path, distance, 0.1) for path in paths],
+            "process s": [cost.cpu for cost in cold],
+            "process MB": [cost.megabytes for cost in cold],
+        }
+        rows += [[distance, name, small, large, large / small] for name, (small, large) in figures.items()]
     print_table(["distance", "", "100,000", "1,000,000", "ratio"], rows)
 
 
-def slid(events, distance, prevalence, steps=20):
-    """A fresh run starts from a table in memory. A refresh includes what the window does with the change."""
+def slid(events, distance, prevalence):
     events = events.take(np.random.default_rng(0).permutation(len(events))).select([0, 1, 2])
+    return sliding_costs("colocations", events, {"distance": distance}, {"min_prevalence": prevalence})
+
+
+def sliding_costs(name, events, settings, options, steps=20):
+    """The patterns, and the figures of `SLIDING`, for a report of the best 100 while its window slides by 0.1%.
+
+    A fresh run starts from a table in memory. A refresh includes what the window does with the change.
+    """
     events = events.append_column("time", [np.arange(len(events)) * SECOND + 1_700_000_000 * SECOND])
-    step = len(events) // (1000 + steps)
-    entry, held = kind_named("colocations"), 1000 * step
-    kind, query = entry.load(), entry.query.parse({"min_prevalence": prevalence, "top": 100})
-    window, watch = Window(kind, entry.settings.parse({"distance": distance, "window": held})), kind.watch(query)
-    results = []
+    step, options = len(events) // (1000 + steps), options | {"top": 100}
+    entry, held = kind_named(name), 1000 * step
+    window = Window(entry.load(), entry.settings.parse(settings | {"window": held}))
+    watch, results = entry.load().watch(entry.query.parse(options)), []
 
     def refresh(arrivals):
         window.add(arrivals)
@@ -143,19 +160,19 @@ def slid(events, distance, prevalence, steps=20):
     first = call_cost(lambda: refresh(events[:held]), 1).cpu
     batches = (events.slice(held + n * step, step) for n in range(steps))
     later = [call_cost(lambda: refresh(next(batches)), 1).cpu for _ in range(steps)]
-    last, options = events.slice(steps * step, held), {"distance": distance, "min_prevalence": prevalence, "top": 100}
-    fresh = call_cost(lambda: results.append(trodden.mine("colocations", last, **options)), 2).cpu
-    assert results[steps].patterns.to_pylist() == results[-1].patterns
-    return results[-1].total, fresh, first, median(later), max(later), fresh / median(later)
+    last = events.slice(steps * step, held)
+    fresh = call_cost(lambda: results.append(trodden.mine(name, last, **settings, **options).result), 2).cpu
+    assert results[steps].patterns == results[-1].patterns
+    return results[-1].total, fresh, first, median(later), mean(later), max(later), fresh / median(later)
 
 
 def slide(given):
     slid(towns(20_000, 12), 30, 0.1)  # loads the kernels
-    real = [("california.csv", 4000, 0.1), ("las_vegas.csv", 400, 0.2), ("helsinki.csv", 120, 0.3)]
+    real = [("california.csv", 4000, 0.1), ("las_vegas.csv", 400, 0.2), ("helsinki.csv", 145, 0.3)]
     cases = [(file, pyarrow.csv.read_csv(given.data / "spatial" / file), *case) for file, *case in real]
     cases += [("1,000,000 in towns", towns(1_020_000), distance, 0.1) for distance in (10, 30)]
     print_table(
-        ["data", "distance", "threshold", "patterns", "fresh s", "first s", "median s", "slowest s", "x fresh"],
+        ["data", "distance", "threshold", "patterns", *SLIDING],
         ([name, *map(str, case), *slid(events, *case)] for name, events, *case in cases),
     )
 

@@ -4,13 +4,17 @@ import contextlib
 import io
 import runpy
 import sys
+import tempfile
 from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.csv
 
 import trodden
+from benchmarks import made_up
+from benchmarks.colocations import sliding_costs
 from benchmarks.measure import TRODDEN, arguments, call_cost, print_table, process_cost
 
 CASES = [
@@ -36,7 +40,7 @@ def against_baseline(baseline, path, support):
     their_cost, our_cost = call_cost(theirs, runs=2), call_cost(ours)
     if int(said.getvalue().split()[0]) != total:
         raise RuntimeError(f"the baseline found {said.getvalue()}, and trodden {total}")
-    return path.stem, support, total, their_cost.cpu, our_cost.cpu, their_cost.cpu / our_cost.cpu
+    return path.name, str(support), total, their_cost.cpu, our_cost.cpu, their_cost.cpu / our_cost.cpu
 
 
 def summary_cost(path, support):
@@ -55,12 +59,12 @@ def summary_cost(path, support):
     leaders = everything.slice(0, summary.total).to_pylist()
     closeness = total_distance(everything, summary.patterns) / total_distance(everything, leaders)
     costs = mining, summarizing, summarizing / mining
-    return path.stem, support, everything.num_rows, summary.total, closeness, *costs
+    return path.name, str(support), everything.num_rows, summary.total, closeness, *costs
 
 
 def whole_process(path, support):
     cost = process_cost([*TRODDEN, "mine", "ranges", path, f"--min-support={support}"], runs=2)
-    return path.stem, support, cost.cpu, cost.megabytes
+    return path.name, str(support), cost.cpu, cost.megabytes
 
 
 def total_distance(patterns, representatives):
@@ -82,14 +86,15 @@ def total_distance(patterns, representatives):
 
 
 def growth(count):
-    rng = np.random.default_rng(0)
-    columns = {}
-    for name in "abcd":
-        columns[f"{name}_min"] = rng.normal(20, 3, count).round()
-        columns[f"{name}_max"] = columns[f"{name}_min"] + rng.integers(1, 9, count)
-    answers = []
-    cost = call_cost(lambda: answers.append(trodden.mine("ranges", pa.table(columns), min_support="1%")), runs=1)
-    return count, answers[0]["summary"]["patterns"], cost.cpu
+    """Of made-up readings: how many differ, and the cost of a summary as a process and in a sliding window."""
+    events = made_up.readings(count * 102 // 100, np.random.default_rng(count)).drop_columns("time")
+    events = events.cast(pa.schema(dict.fromkeys(events.column_names, pa.float64())))
+    distinct = events[:count].group_by(events.column_names).aggregate([]).num_rows
+    with tempfile.NamedTemporaryFile(suffix=".csv") as file:
+        pyarrow.csv.write_csv(events[:count], file.name)
+        megabytes = whole_process(Path(file.name), "0.4%")[-1]
+    _, fresh, _, refresh, *_ = sliding_costs("ranges", events, {}, {"min_support": "0.4%"})
+    return count, distinct, megabytes, fresh, refresh, fresh / refresh
 
 
 def main():
@@ -97,20 +102,20 @@ def main():
     parser.add_argument("--baseline", type=Path, default=Path("../shared/baselines/u2_numpy.py"))
     given = parser.parse_args()
     folder = given.data / "ranges"
-    # First, since a child's peak memory starts from its parent's.
-    print_table(
-        ["data", "min_support", "whole process s", "MB"],
-        (whole_process(folder / name, support) for name, support in LARGE_SUMMARIES),
-    )
     print_table(
         ["data", "min_support", "patterns", "NumPy s", "trodden s", "ratio"],
         (against_baseline(given.baseline, folder / name, support) for name, support in CASES),
     )
     print_table(
-        ["data", "min_support", "patterns", "entries", "distance / best", "mining s", "with summary s", "ratio"],
+        ["data", "min_support", "patterns", "entries", "distance", "mining s", "with summary s", "ratio"],
         (summary_cost(folder / name, support) for name, support in SUMMARY_CASES),
     )
-    print_table(["readings", "patterns", "summary s"], map(growth, (10_000, 100_000, 1_000_000)))
+    print_table(
+        ["data", "min_support", "whole process s", "MB"],
+        (whole_process(folder / name, support) for name, support in LARGE_SUMMARIES),
+    )
+    headings = ["readings", "distinct", "process MB", "fresh s", "refresh s", "x fresh"]
+    print_table(headings, map(growth, (2000, 200_000, 2_000_000)))
 
 
 if __name__ == "__main__":

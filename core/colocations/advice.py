@@ -1,4 +1,4 @@
-"""What is said about a missing or unlikely distance, and about an empty answer."""
+"""What is said about a missing or unlikely distance."""
 
 import math
 from typing import NoReturn
@@ -6,11 +6,10 @@ from typing import NoReturn
 import numpy as np
 
 from trodden.core.arrays import Columns, Floats, Ints, Mask
-from trodden.core.colocations.levels import Level
 from trodden.core.colocations.options import NO_DISTANCE, ColocationQuery
 from trodden.core.colocations.scene import Scene
 from trodden.core.colocations.space import Space, tags_of
-from trodden.core.errors import UsageError, suggest
+from trodden.core.errors import UsageError
 from trodden.core.jit import kernel
 
 _SAMPLE = 100
@@ -94,25 +93,3 @@ def _share_of_neighbours(sample: Floats, space: Space) -> float:
     x, y, z, time = (np.abs(np.subtract.outer(axis, axis)) for axis in sample.T)
     neighbours = np.count_nonzero((x * x + y * y + z * z <= space.reach**2) & (time <= (space.within or 0)))
     return float(neighbours - len(sample)) / (len(sample) * (len(sample) - 1))
-
-
-def why_empty(scene: Scene, pairs: Level, query: ColocationQuery) -> str:
-    """`pairs` are counted, prevalent or not, and include the best."""
-    totals = scene.sites.totals
-    present = [name for name, number in scene.numbers.items() if totals[number]]
-    if unknown := [name for name in query.contains if name not in present]:
-        return f"No instance has the feature {unknown[0]!r}; {suggest(unknown[0], present)}"
-    if len(present) < 2:
-        return "A pattern needs two features, and the instances have only one."
-    if np.count_nonzero(totals >= query.min_instances) < 2:
-        return f"Fewer than two features have min_instances ({query.min_instances:,}) instances."
-    best = float(pairs.prevalences.max(initial=0))
-    if not best:
-        return "No two instances of different features are neighbours; try a longer distance."
-    if not pairs.chosen.any():
-        digits = 1 - math.floor(math.log10(best))
-        return (
-            f"No pattern is that prevalent; min_prevalence {math.floor(best * 10**digits) / 10**digits:g} gives some."
-        )
-    filters = [name for name in ("contains", "max_prevalence") if getattr(query, name)]
-    return f"There are prevalent patterns, but none is left by {' and '.join(filters)}."

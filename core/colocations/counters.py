@@ -6,18 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trodden.core.arrays import Codes, Floats, Ints, Mask
+from trodden.core.arrays import Codes, Ints, Mask
 from trodden.core.colocations.changes import Change, Reach, reopen
-from trodden.core.colocations.grid import Grid, entry, insert_sites, remove_sites, row_of
+from trodden.core.colocations.grid import Grid, find_sites, insert_sites, remove_sites
 from trodden.core.colocations.levels import Candidates, Level
 from trodden.core.colocations.marks import Marks
 from trodden.core.colocations.options import ColocationQuery
 from trodden.core.colocations.shelf import Shelf, TooMuchToKeep
 from trodden.core.colocations.sites import Merged, Sites
-from trodden.core.colocations.space import same_place
 from trodden.core.colocations.tally import WitnessTally
 from trodden.core.crew import Crew, Part
-from trodden.core.jit import kernel
 
 MAX_COUNTER_BYTES = 2**30
 
@@ -49,10 +47,20 @@ class Counters(WitnessTally):
         self._reach: Reach | None = None
 
     def apply(self, changes: Merged, crew: Crew) -> None:
+        slots = self._place(changes)
+        self.census = self.sites.census()
+        self._change = Change.of(self.grid, self.census, slots, changes.weights, crew)
+        if self._change is None:
+            raise TooMuchToKeep
+        self._reach = Reach.of(self._change, self.census)
+        self._earlier, self._kept = self._kept, {}
+
+    def _place(self, changes: Merged) -> Ints:
+        """Bring the sites and the grid forward. Returns the slots of the changes."""
         sites, firsts = self.sites, self.sites.firsts
         numbers = np.empty(changes.features.size, np.int64)
         cells = sites.lattice.cells(changes.places)
-        _find_sites(self.grid, firsts, changes.features, changes.places, cells, numbers)
+        find_sites(self.grid, firsts, changes.features, changes.places, cells, numbers)
         new = changes.where(is_new := numbers < 0)
         free = sites.free_slots(new.features)
         sites.fill(free, new)
@@ -64,12 +72,7 @@ class Counters(WitnessTally):
             remove_sites(self.grid, changes.features[gone], slots[gone])
         if not (unmoved and insert_sites(self.grid, new.features, free)):
             self.grid = Grid.of(sites, holes=True)
-        self.census = sites.census()
-        self._change = Change.of(self.grid, self.census, slots, changes.weights, crew)
-        if self._change is None:
-            raise TooMuchToKeep
-        self._reach = Reach.of(self._change, self.census)
-        self._earlier, self._kept = self._kept, {}
+        return slots
 
     def above(self, level: Level, needed: Ints, query: ColocationQuery, crew: Crew) -> Level:
         """Most changes leave most levels with the candidates that they had, which then need not be made again."""
@@ -121,16 +124,3 @@ class Counters(WitnessTally):
         super().open(marks, parents, rows, new, part)
         if self._change:
             reopen(self.census, self.below, marks, parents, rows[~new], self._change, part.stop)
-
-
-@kernel
-def _find_sites(grid: Grid, firsts: Ints, features: Ints, places: Floats, cells: Codes, numbers: Ints) -> None:
-    """The number of each site among its feature's slots, or -1."""
-    for row, feature in enumerate(features):
-        numbers[row] = -1
-        if feature < firsts.size - 1:
-            first, last = row_of(grid, feature, cells[row], 0)
-            for index in range(first, last):
-                site = entry(grid, index, cells[row], 0)
-                if site >= 0 and same_place(places, row, grid.places, site):
-                    numbers[row] = site - firsts[feature]

@@ -10,6 +10,7 @@ from trodden.core.arrays import Codes, Floats, Ints
 from trodden.core.colocations.bits import Words
 from trodden.core.colocations.lattice import CELL_BITS, CELL_MASK
 from trodden.core.colocations.sites import Sites
+from trodden.core.colocations.space import same_place
 from trodden.core.jit import kernel, lean
 from trodden.core.runs import starts_of
 
@@ -78,6 +79,19 @@ def _buckets(grid: Grid, layer: int, number: int) -> tuple[int, int, int]:
     table = grid.tables[layer]
     size = grid.tables[layer + 1] - table - _PADDING
     return table + (number & size - 1), table + size + _PADDING, size
+
+
+@kernel
+def find_sites(grid: Grid, firsts: Ints, features: Ints, places: Floats, cells: Codes, numbers: Ints) -> None:
+    """The number of each site among its feature's slots, or -1."""
+    for row, feature in enumerate(features):
+        numbers[row] = -1
+        if feature < firsts.size - 1:
+            first, last = row_of(grid, feature, cells[row], 0)
+            for index in range(first, last):
+                site = entry(grid, index, cells[row], 0)
+                if site >= 0 and same_place(places, row, grid.places, site):
+                    numbers[row] = site - firsts[feature]
 
 
 @kernel

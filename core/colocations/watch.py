@@ -11,8 +11,9 @@ from trodden.core.arrays import Columns, Ints
 from trodden.core.colocations.advice import check_distance
 from trodden.core.colocations.answer import Source
 from trodden.core.colocations.counters import Counters
+from trodden.core.colocations.empty import no_instances
 from trodden.core.colocations.instances import events_of, instances_of
-from trodden.core.colocations.mining import mine, no_instances
+from trodden.core.colocations.mining import mine
 from trodden.core.colocations.movers import Movers
 from trodden.core.colocations.options import ColocationQuery, ColocationSettings
 from trodden.core.colocations.pairs import all_pairs

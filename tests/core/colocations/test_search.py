@@ -6,7 +6,7 @@ import pytest
 from tests.core.colocations.scenes import NINE, random_query, scattered
 from tests.naive import colocations as naive
 from tests.support import options_of, search, table_of
-from trodden.core.colocations import joins, tally
+from trodden.core.colocations import tables, tally
 from trodden.core.crew import Crew
 from trodden.core.errors import Stopped, TooManyPatterns, UsageError
 from trodden.core.times import SECOND
@@ -104,7 +104,7 @@ def test_threads_and_pieces_of_tables_do_not_change_the_answer():
 
 
 def test_join_z_stops_at_its_memory_limit(monkeypatch):
-    monkeypatch.setattr(joins, "MAX_MEMORY_BYTES", 1000)
+    monkeypatch.setattr(tables, "MAX_MEMORY_BYTES", 1000)
     events = scattered(random.Random(0), 200)
     with pytest.raises(UsageError, match=r"memory limit.*join-d.*auto"):
         patterns(events, distance=3, algorithm="join-z")
@@ -112,7 +112,7 @@ def test_join_z_stops_at_its_memory_limit(monkeypatch):
 
 
 def test_join_d_stops_at_its_disk_limit(monkeypatch):
-    monkeypatch.setattr(joins, "MAX_DISK_BYTES", 2**18)
+    monkeypatch.setattr(tables, "MAX_DISK_BYTES", 2**18)
     with pytest.raises(UsageError, match=r"join-d has no room.*auto"):
         patterns(scattered(random.Random(0), 1000, side=20), distance=3, algorithm="join-d")
 
