@@ -5,8 +5,8 @@ from pathlib import Path
 from trodden.connectors.mqtt.options import MqttOptions
 from trodden.core.kinds import KINDS
 from trodden.core.query import Query, Settings
-from trodden.daemon.config import sections
 from trodden.daemon.cluster.options import ClusterOptions
+from trodden.daemon.config import sections
 from trodden.daemon.metrics import Metrics
 
 NOTICE = "<!-- Written by docs/generate.py. -->"
