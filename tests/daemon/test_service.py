@@ -37,7 +37,7 @@ def test_shuffled_and_repeated_events_from_every_source_across_restarts_give_the
             how = rng.choice([signal.SIGTERM, signal.SIGKILL])
             assert daemon.stop(how) == (0 if how == signal.SIGTERM else -how)
             daemon.start()
-    daemon.until(lambda: has_answer(daemon, events, window), 30)
+    daemon.until(lambda: has_answer(daemon, events, window))
     assert_answers_as_mine(daemon, events, settings={"window": window}, select="closed", min_support=2, top=0)
     assert (daemon.status()["events"] < len(events)) == (window != "all")
 

@@ -10,6 +10,7 @@ import trustme
 
 from tests.daemon.fleet import assert_answers_as_mine, convoy, fleet_on, messages, points
 from tests.processes import Mosquitto, free_port, publish, trodden
+from trodden.connectors.mqtt import inbox
 from trodden.connectors.mqtt.client import connect
 from trodden.connectors.mqtt.options import MqttOptions
 from trodden.connectors.mqtt.publishing import publisher
@@ -214,16 +215,18 @@ def test_replay_says_when_the_broker_is_not_there(mosquitto, tmp_path):
     assert (done.returncode, "Connection refused" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
 
 
-async def test_a_slow_broker_gets_every_acknowledgement_before_we_leave(mosquitto):
+async def test_a_slow_broker_gets_every_acknowledgement_before_we_leave(mosquitto, monkeypatch):
+    monkeypatch.setattr(inbox, "BATCH_MESSAGES", 100)
     where = MqttOptions.parse({"url": mosquitto.start().url}).broker(Path())
     async with connect(where, "reader", persistent=True) as connection:
         await connection.subscribe_all(["t"])
     async with publisher(where) as sender:
         await sender.send(("t", b"%d" % number) for number in range(3000))
     async with connect(where, "reader", persistent=True) as connection:
-        batch = await connection.next_batch()
+        batches = [await connection.next_batch() for _ in range(10)]
         mosquitto.process.send_signal(signal.SIGSTOP)
-        connection.acknowledge(batch)
+        for batch in batches:
+            connection.acknowledge(batch)
         Timer(0.2, mosquitto.process.send_signal, [signal.SIGCONT]).start()
     async with connect(where, "reader", persistent=True) as connection:
-        assert int((await connection.next_batch()).messages[0].payload) == len(batch.messages) > 1
+        assert int((await connection.next_batch()).messages[0].payload) == sum(len(batch.ids) for batch in batches)

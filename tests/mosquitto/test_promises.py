@@ -36,7 +36,7 @@ def test_each_crash_point(daemons, mosquitto, point, when, call):
     events = points(7)
     unsent = messages(events)
     while daemon.process.poll() is None:
-        publish(mosquitto.url, [unsent.pop()])
+        publish(mosquitto.url, [unsent.pop() if unsent else messages(events)[0]])
         time.sleep(0.01)
     assert daemon.process.returncode == -signal.SIGKILL
     publish(mosquitto.url, unsent)
