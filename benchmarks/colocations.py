@@ -120,6 +120,12 @@ def towns_file(given, count):
     return path
 
 
+def shuffle_cost(count):
+    """Work that is plainly linear, to show what the processor's cache does to such a ratio."""
+    places, order = np.ones((count, 4)), np.random.default_rng(0).permutation(count)
+    return call_cost(lambda: places.take(order, axis=0), 5).cpu
+
+
 def scale(given):
     rows = []
     for distance in (10, 30):
@@ -134,6 +140,8 @@ def scale(given):
             "process MB": [cost.megabytes for cost in cold],
         }
         rows += [[distance, name, small, large, large / small] for name, (small, large) in figures.items()]
+    small, large = map(shuffle_cost, (100_000, 1_000_000))
+    rows.append(["", "NumPy shuffling as many places, s", small, large, large / small])
     print_table(["distance", "", "100,000", "1,000,000", "ratio"], rows)
 
 

@@ -109,7 +109,7 @@ class Readings(NamedTuple):
             return Attribute.concat([self.column(name), *parts])
 
         columns = crew.map(extended, names)
-        signs = np.repeat([-1, 1], [sum(slots.count for slots in side) for side in (went, came)])
+        signs = np.repeat(np.array([-1, 1], np.int8), [sum(slots.count for slots in side) for side in (went, came)])
         repeats = np.concatenate([self.repeats, signs])
         codes, repeats = counted([part.codes for part in columns], repeats)
         attributes = {name: part.with_rows(own) for name, part, own in zip(names, columns, codes, strict=True)}
