@@ -11,8 +11,8 @@ import numpy as np
 from trodden.core.arrays import Codes, Floats, Ints
 from trodden.core.errors import UsageError
 from trodden.core.jit import kernel, lean
+from trodden.core.ranges.attribute import NARROWEST, Attribute
 from trodden.core.ranges.keys import ranked
-from trodden.core.ranges.readings import NARROWEST, Attribute
 from trodden.core.runs import starts_of
 
 MAX_RANGES = 500_000_000

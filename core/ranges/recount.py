@@ -12,10 +12,11 @@ from trodden.core.comparison.recounter import Limit, Recount, Recounter, ratios
 from trodden.core.crew import Crew, Part
 from trodden.core.jit import StopFlag, kernel, stopped
 from trodden.core.query import Settings
+from trodden.core.ranges.attribute import Attribute
 from trodden.core.ranges.intervals import Intervals, index_readings, probability
 from trodden.core.ranges.keys import counted
 from trodden.core.ranges.options import RangeQuery
-from trodden.core.ranges.readings import Attribute, Readings
+from trodden.core.ranges.readings import Readings
 from trodden.core.snapshot import Snapshot
 
 

@@ -33,9 +33,7 @@ def search(snapshot: Snapshot[Settings], query: RangeQuery, crew: Crew) -> Resul
 
 def answer(readings: Readings, query: RangeQuery, crew: Crew) -> Result:
     if not readings.number:
-        return _nothing(
-            0, "There are no readings in the time range." if query.filters_time else "There are no readings."
-        )
+        return _nothing(0, f"There are no readings{' in the time range' if query.filters_time else ''}.")
     result = _mined(readings, query, crew)
     return replace(result, notes=(*_unknown_names(query, readings.names), *result.notes))
 

@@ -10,9 +10,9 @@ from tests.support import options_of, search
 from trodden.core.crew import Crew
 from trodden.core.errors import Stopped, TooManyPatterns, UsageError
 from trodden.core.ranges import growth, intervals
+from trodden.core.ranges.attribute import Attribute, rounded_outward
 from trodden.core.ranges.keys import row_keys
 from trodden.core.ranges.mining import mine
-from trodden.core.ranges.readings import Attribute, rounded_outward
 from trodden.core.ranges.show import row
 
 
