@@ -94,7 +94,7 @@ class Ranges(OwnerlessKind[Settings, RangeQuery]):
 def _spread(ranges: pa.MapArray, suffix: str) -> dict[str, pa.Array]:
     """Two columns for each attribute, as in the input."""
     columns = {}
-    for name in sorted(ranges.keys.unique().to_pylist()):
+    for name in sorted(ranges.keys.unique().to_pylist(), key=str.casefold):
         pairs = pc.map_lookup(ranges, name, "first")
         columns[f"{name}_min{suffix}"] = pc.list_element(pairs, 0)
         columns[f"{name}_max{suffix}"] = pc.list_element(pairs, 1)

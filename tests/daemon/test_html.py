@@ -11,7 +11,7 @@ import pytest
 import trodden
 from tests.daemon.fleet import FLEET, as_csv, convoy
 from tests.processes import trodden as run
-from trodden.daemon.output import instances
+from trodden.core.colocations import positions
 from trodden.daemon.output.tiles import TILES, Tiles
 
 TOKEN = "a-token-of-some-length"
@@ -73,7 +73,7 @@ def test_each_pass_counts_in_the_hour_in_which_it_starts():
 
 
 def test_many_instances_are_thinned_evenly(monkeypatch):
-    monkeypatch.setattr(instances, "_POINTS_A_MAP", 7)
+    monkeypatch.setattr(positions, "_POINTS_A_MAP", 7)
     trees = [{"feature": name, "x": 10 * spot, "y": y} for y, name in enumerate(["ash", "oak"]) for spot in range(9)]
     points = [[[x, y] for x in (0, 30, 60)] for y in (0, 1)]
     assert content_of(html_of("colocations", trees, distance=2))["instances"] == [

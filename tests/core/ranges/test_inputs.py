@@ -54,6 +54,7 @@ def test_letter_case_changes_only_how_names_are_shown(tmp_path):
         lower = mine(tmp_path, "lower.csv", csv("a_min,a_max,b_min,b_max", rows), select=select)
         upper = mine(tmp_path, "upper.csv", csv("a_min,a_max,B_MIN,B_MAX", rows), select=select)
         assert folded(upper) == lower.patterns != upper.patterns
+        assert list(map(str.lower, upper.to_pandas().columns)) == list(lower.to_pandas().columns)
         both = trodden.mine("ranges", tmp_path, select=select, min_support="3%")
         assert (both.patterns, both["input"]["units"]) == (lower.patterns, 3)
 
