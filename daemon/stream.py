@@ -11,7 +11,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from trodden.connectors.decoded import Rejection
+from trodden.connectors.decoded import Decoded, Rejection
 from trodden.connectors.messages import MessageDecoder
 from trodden.connectors.store.reading import screened
 from trodden.core.snapshot import Snapshot
@@ -44,6 +44,7 @@ class Stream:
         """Set after each commit, for the one task that follows them to clear."""
         self._metrics = metrics
         self._thread = ThreadPoolExecutor(1, f"window-{name}")
+        self._decoding = ThreadPoolExecutor(1, f"decode-{name}")  # more would only contend for the GIL
         self._window = Window(self.kind, config.settings)
         self.latest: Snapshot[Any] = self._window.snapshot()
         self._queue: deque[tuple[Future[None], int]] = deque()
@@ -56,6 +57,9 @@ class Stream:
         metrics.window_events.labels(name).set_function(lambda: self.latest.events)
         metrics.window_crowded.labels(name).set_function(lambda: self.latest.crowded)
         metrics.lag.labels(name).set_function(self._lag)
+
+    def decode_body(self, body: bytes, content_type: str) -> "asyncio.Future[Decoded]":
+        return asyncio.wrap_future(self._decoding.submit(self.decoder.decode_body, body, content_type, clock.now()))
 
     def load(self, batches: Iterable[pa.Table], edge: int) -> None:
         """Fill a new window from the store."""
@@ -121,7 +125,8 @@ class Stream:
             await asyncio.wait([taken], timeout=patience)
 
     def close(self) -> None:
-        self._thread.shutdown(wait=False, cancel_futures=True)
+        for thread in self._thread, self._decoding:
+            thread.shutdown(wait=False, cancel_futures=True)
 
     def _snapshot(self) -> Snapshot[Any]:
         snapshot = self._window.snapshot()

@@ -170,8 +170,7 @@ def make_app(service: Service, control_token: str) -> FastAPI:
     async def events(stream: NamedStream, request: Request) -> Response:
         """Add events. The answer comes once they are on disk."""
         async with bodies.read(request) as body:
-            content_type = request.headers.get("content-type", "")
-            decoded = await asyncio.to_thread(stream.decoder.decode_body, body, content_type, clock.now())
+            decoded = await stream.decode_body(body, request.headers.get("content-type", ""))
             [receipt] = await service.ingest.commit([Delivery(stream, decoded)])
         extras = {"in_future": receipt.in_future, "ignored": decoded.ignored}
         return json_response(
