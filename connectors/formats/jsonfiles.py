@@ -25,7 +25,9 @@ from trodden.connectors.streams.blocks import Block
 from trodden.connectors.streams.sources import Source, well_formed
 from trodden.core.errors import UsageError
 
-_SLICE = 4000
+_SLICED_OBJECTS = 4000
+_SLICED_FEATURES = 500
+"""A feature is four containers. More of them at once set off the garbage collector's full passes."""
 
 
 class _Records(Format):
@@ -76,9 +78,9 @@ def _slices(text: bytes) -> Iterator[bytes]:
     except (ValueError, RecursionError):
         yield text
         return
-    items = found if isinstance(found, list) else found.features
-    for start in range(0, len(items), _SLICE):
-        some = items[start : start + _SLICE]
+    items, size = (found, _SLICED_OBJECTS) if isinstance(found, list) else (found.features, _SLICED_FEATURES)
+    for start in range(0, len(items), size):
+        some = items[start : start + size]
         yield msgspec.json.encode(some if isinstance(found, list) else _Collection(found.type, some, found.crs))
 
 

@@ -261,6 +261,14 @@ def test_json_lines_may_be_long_and_a_document_may_be_named_as_lines(write):
         read(write("van.txt", long_lines))
 
 
+def test_a_long_collection_keeps_its_axes_and_its_record_numbers(write):
+    features = [feature("Point", [at, 0], feature="oak") for at in range(1200)] + [feature("Point", [], feature="oak")]
+    path = write("a.geojson", collection(*features, crs={"properties": {"name": "EPSG:25832"}}))
+    entry = kind_named("colocations")
+    [decoded] = read_inputs([path], entry.load(), entry.settings.parse({"distance": 1}))
+    assert (column(decoded, "x"), decoded.samples[0].source) == (list(range(1200)), f"{path}: record 1201")
+
+
 def test_tracks_that_break_off_keep_their_start(write):
     decoded = read(write("van.gpx", GPX[:-60]), write("van.nmea", NMEA.replace(",,\n$GPGSV", ",,*00\n$GPGSV")))
     assert (rows(decoded), faults(decoded)) == (TRACK, [(3, "bad_row"), (4, "bad_row")])
