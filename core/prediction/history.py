@@ -13,7 +13,7 @@ from trodden.core.prediction.index import Index, keys_of
 from trodden.core.prediction.options import SUBJECTS
 from trodden.core.prediction.trails import trails_of
 from trodden.core.query import Query
-from trodden.core.runs import concat_rows
+from trodden.core.runs import Runs, changes, concat_rows
 from trodden.core.snapshot import Snapshot
 from trodden.core.timerange import in_time_range
 from trodden.core.times import FOREVER, NO_TIME
@@ -21,10 +21,23 @@ from trodden.core.times import FOREVER, NO_TIME
 MOST_PASSES = 10_000
 
 
+class _Mentions(NamedTuple):
+    """Pairs of a device, session or user and a stretch that names it. A session may name several users."""
+
+    codes: Codes
+    stretches: Ints
+
+    @staticmethod
+    def of(stretches: Runs, subject: str) -> "_Mentions":
+        is_new = changes(stretches[subject])
+        is_new[stretches.starts[:-1]] = True
+        rows = np.flatnonzero(is_new)
+        return _Mentions(stretches[subject][rows], np.searchsorted(stretches.starts, rows, "right") - 1)
+
+
 class _Kept(NamedTuple):
     runs: Index
-    subjects: dict[str, Codes]
-    """Each stretch's device, session or user."""
+    subjects: dict[str, _Mentions]
 
 
 _KEPT: WeakKeyDictionary[Chunk, _Kept] = WeakKeyDictionary()
@@ -42,7 +55,7 @@ class History:
 
         def keep(chunk: Chunk) -> None:
             stretches = chunk.stretches
-            whose = {name: stretches[name][stretches.starts[:-1]] for name in subjects if name in stretches.columns}
+            whose = {name: _Mentions.of(stretches, name) for name in subjects if name in stretches.columns}
             _KEPT[chunk] = _Kept(Index(trails.of(chunk.units(), snapshot.settings)), whose)
 
         crew.map(keep, [shard.chunk for shard in snapshot.shards if shard.chunk not in _KEPT])
@@ -66,7 +79,8 @@ class History:
         newest = NO_TIME
         for shard, kept in self._shards:
             if shard.newest >= newest and subject in kept.subjects:
-                own = np.flatnonzero(kept.subjects[subject] == code)
+                codes, stretches = kept.subjects[subject]
+                own = np.unique(stretches[codes == code])
                 if (own := own[shard.alive[own]]).size:
                     newest = max(newest, int(shard.chunk.last[own].max()))
                     yield from ((shard.chunk, stretch) for stretch in own[shard.chunk.last[own] == newest].tolist())

@@ -60,8 +60,7 @@ class _Prediction:
         else:
             runs = self._history.under_way(subject, getattr(self._question, subject))
         if not runs:
-            hint = " An event that has a session is found by that alone." if subject == "user" else ""
-            return _nothing(f"The window has no event of this {subject}.{hint}")
+            return _nothing(f"The window has no event of this {subject}.")
         run = min(runs, key=self._names) if runs[1:] else runs[0]
         if outcomes := self._longest_with_enough(run[-LONGEST_RUN:]):
             return self._listed(outcomes)

@@ -37,8 +37,8 @@ class Sequences(SessionKind[SequenceQuery]):
         return super().derive(events.drop_columns({"seq"} & set(events.column_names)), settings)
 
     def prepare(self, stretches: Runs, settings: SessionSettings) -> Runs:
-        """The window has put each element's items in order of name, unless `rewrite` gave several of them one."""
-        if not settings.rewrite:
+        """Make each element a set. The window has its items in order, but twice if two users or `rewrite` gave one."""
+        if not settings.rewrite and not {"session", "user"} <= stretches.columns.keys():
             return stretches
         events = Database.of(stretches)
         return keeping_rows(stretches, np.flatnonzero(events.opens(events.times, events.items)))

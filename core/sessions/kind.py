@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from trodden.core.arrays import Columns, Ints, Mask
 from trodden.core.crew import Crew
@@ -65,15 +64,12 @@ class SessionKind(Kind[SessionSettings, Q]):
         return always if positions_will_do else (*always, (("time",),))
 
     def derive(self, events: pa.Table, settings: SessionSettings) -> pa.Table:
-        """An event with a session belongs to that alone, whichever user it names."""
-        if {"session", "user"} <= set(events.column_names):
-            users = pc.if_else(events["session"].is_null(), events["user"], None)
-            events = events.drop_columns("user").append_column("user", users)
         return renamed(events, settings)
 
     def owners(self, events: Columns) -> Ints:
+        """Even for sessions, odd for users. An event with a session belongs to that, whichever user it names."""
         if "user" not in events:
-            return 2 * events["session"].astype(np.int64)
+            return np.multiply(events["session"], 2, dtype=np.int64)
         by_user = 2 * events["user"].astype(np.int64) + 1
         return np.where(events["session"] < 0, by_user, 2 * events["session"]) if "session" in events else by_user
 

@@ -159,6 +159,16 @@ def test_a_user_goes_on_from_the_latest_session():
     assert stream.next(session="u")["notes"] == ["The window has no event of this session."]
 
 
+@pytest.mark.parametrize("kind", ["sequences", "paths"])
+def test_a_user_is_found_in_sessions_that_have_an_id(kind):
+    clicks = [("1", "u", "a"), ("1", "u", "b"), ("1", "u", "c"), ("2", None, "c"), ("2", "u", "a"), ("3", "v", "b")]
+    events = [{"session": s, "user": u, "time": n * SECOND, "item": item} for n, (s, u, item) in enumerate(clicks)]
+    stream = Stream(kind, events)
+    assert stream.next(user="u") == stream.next(session="2")
+    assert names(stream.next(user="u")) == ["b"]
+    assert names(stream.next(user="v")) == ["c"]
+
+
 def cell_at(north, east):
     return h3.latlng_to_cell(*offset(MUNICH, north, east).values(), 9)
 

@@ -59,6 +59,11 @@ def test_a_session_is_never_split_nor_divided_by_its_users():
     assert mined("paths", events, select="maximal") == [["a", "b"]]
 
 
+def test_an_item_that_two_users_give_one_element_is_in_it_once():
+    events = [event | {"session": "s"} for event in visit("a") + visit("a", user="v")]
+    assert mined("sequences", events) == [[["a"]]]
+
+
 def test_a_session_and_a_user_of_one_name_are_two():
     assert search("paths", [*visit("a", user="7"), {"session": "7", "time": SECOND, "item": "b"}]).units == 2
 
