@@ -69,9 +69,8 @@ class Window(Generic[S]):
 
     def _absorb(self) -> None:
         fresh, self._pending = self._pending, []
-        reworked = self._rework(fresh)
-        # Input in no order touches everything each time, so wait for many more events than were redone.
-        self._room = max(CHUNK_EVENTS, 8 * reworked)
+        # Input in no order touches everything each time, so wait for many more events than would be redone.
+        self._room = max(CHUNK_EVENTS, 8 * self._rework(fresh))
         if (excess := sum(shard.events for shard in self._shards) - self._settings.max_events) > 0:
             self._crowded_edge = max(self._crowded_edge, self._time_of_oldest(excess))
             self._rework([])
@@ -79,22 +78,25 @@ class Window(Generic[S]):
         self._sweep()
 
     def _rework(self, fresh: list[Columns]) -> int:
-        """Replace the stretches that new events or the edge touch; return how many old events that took."""
+        """Replace the stretches that new events or the edge touch. Returns how many old events the next time may take.
+
+        That is as many as this time, or those of the longest new stretch, which may well go on.
+        """
         horizon = self._horizon.raised_to(self._crowded_edge)
-        probes = fresh + self._expire(horizon)
-        if not probes:
+        if not (probes := fresh + self._expire(horizon)):
             return 0
-        touched = self._take_near(concat_rows(probes)) if self._shards else []
-        events = concat_rows(touched + fresh)
+        touched = [part for batch in _in_batches(probes) for part in self._take_near(batch)] if self._shards else []
+        events, redone = concat_rows(touched + fresh), sum(part["time"].size for part in touched)
         if not (inside := horizon.holds(events["time"])).all():
             events = take_rows(events, inside)
-        if inside.any():
-            events, owners = distinct_in_order(events, self._kind.owners(events), self._names())
-            firsts = np.flatnonzero(self._kind.stretch_starts(events, owners, self._settings))
-            serials = np.arange(self._serial, self._serial + firsts.size)
-            self._serial += firsts.size
-            self._shards += self._chunked(Runs(events, np.append(firsts, owners.size), serials), owners[firsts])
-        return sum(part["time"].size for part in touched)
+        if not inside.any():
+            return redone
+        events, owners = distinct_in_order(events, self._kind.owners(events), self._names())
+        firsts = np.flatnonzero(self._kind.stretch_starts(events, owners, self._settings))
+        stretches = Runs(events, np.append(firsts, owners.size), np.arange(self._serial, self._serial + firsts.size))
+        self._serial += firsts.size
+        self._shards += self._chunked(stretches, owners[firsts])
+        return max(redone, int(stretches.lengths.max()))
 
     def _expire(self, horizon: Horizon) -> list[Columns]:
         """Drop the stretches behind the edge. For each that it cuts through, return an event placed on the edge."""
@@ -175,3 +177,10 @@ class Window(Generic[S]):
                 for shard in self._shards:
                     used[shard.chunk.stretches.columns.get(column, -1)] = True
                 vocabulary.sweep(used[:-1])
+
+
+def _in_batches(parts: list[Columns]) -> list[Columns]:
+    """With the small parts joined. Copying a large one would cost more than another look at each shard."""
+    large = [part for part in parts if part["time"].size >= CHUNK_EVENTS]
+    small = [part for part in parts if part["time"].size < CHUNK_EVENTS]
+    return [*large, concat_rows(small)] if small else large
