@@ -1,12 +1,10 @@
 """Paths by occurrence in random DNA of one and of ten million letters, and a report's refresh on real clicks."""
 
-import math
-
 import numpy as np
 
 import trodden
 from benchmarks.measure import TRODDEN, arguments, call_cost, print_table, process_cost
-from benchmarks.sequences_refresh import Slide, measure
+from benchmarks.sequences_refresh import Slide, load_kernels, steady
 from trodden.core.errors import TooManyPatterns
 
 SIZES = 10**6, 10**7
@@ -29,27 +27,24 @@ def cost(file, least):
     output = file.with_suffix(".spmf")
     warm, paths = call_cost(run, runs=5).cpu, output.read_bytes().count(b"\n")
     command = [*TRODDEN, "mine", "paths", file, "--min-support", least, "--output", output]
-    return paths or "refused", warm, process_cost(command, runs=2).cpu if paths else math.nan
+    return paths or "refused", warm, process_cost(command, runs=2).cpu if paths else None
 
 
 def growth(scratch):
     for letters, least in ((b"ACGT", "1%"), (b"ACGT", "0.01%"), (b"ACGT", 100), (b"A", "1%")):
         small, large = (cost(fasta(scratch / "letters.fa", letters, size), least) for size in SIZES)
-        yield (
-            letters.decode(),
-            str(least),
-            large[0],
-            *(x for n in (1, 2) for x in (small[n], large[n], large[n] / small[n])),
-        )
+        yield letters.decode(), str(least), large[0], *_beside(small[1], large[1]), *_beside(small[2], large[2])
+
+
+def _beside(small, large):
+    return (small, large, large / small) if small else ("", "", "")
 
 
 def refreshes(folder):
-    measure(Slide(folder / "sign.spmf", "paths", False, min_support=20), 0.01, 10)  # loads the kernels
+    load_kernels(folder, "paths")
     for name in ("kosarak", "fifa", "bible"):
-        fresh, refresh, _, total, _ = measure(
-            Slide(folder / f"{name}.spmf", "paths", False, min_support=20), 0.001, 100
-        )
-        yield name, total, 1000 * fresh, 1000 * refresh, fresh / refresh
+        fresh, refresh, _, paths = steady(Slide(folder / f"{name}.spmf", "paths", min_support=20), 0.001)
+        yield name, paths, 1000 * fresh, 1000 * refresh, fresh / refresh
 
 
 def main():

@@ -1,6 +1,6 @@
 """What the tallies of a pattern's next steps do to its node."""
 
-from trodden.core.jit import helper, inline
+from trodden.core.jit import helper, inline, unsigned
 from trodden.core.sessions.corpus import Corpus
 from trodden.core.sessions.goal import Desk, Goal, may_add
 from trodden.core.sessions.scanners.board import KEPT, SUPPORT_SHIFT, Board, Projection
@@ -32,22 +32,22 @@ def apply_change(
 
 @inline
 def add_support(goal: Goal, nodes: Nodes, index: int, desk: Desk, amount: int) -> None:
-    node = nodes[index]
+    node = nodes[unsigned(index)]
     before = node["support"]
     node["support"] = before + amount
     if is_wanted(nodes, index, goal.shape):
         desk.histogram[before] -= 1
         desk.histogram[before + amount] += 1
-    if before < goal.least <= min(node["support"], node["bound"]):
+    if (before < goal.least) & (goal.least <= min(node["support"], node["bound"])):
         _doubt(desk, index)
 
 
 @inline
 def raise_bound(goal: Goal, nodes: Nodes, index: int, desk: Desk, amount: int) -> None:
-    node = nodes[index]
+    node = nodes[unsigned(index)]
     before = node["bound"]
     node["bound"] = before + amount
-    if before < goal.least <= min(node["support"], node["bound"]):
+    if (before < goal.least) & (goal.least <= min(node["support"], node["bound"])):
         _doubt(desk, index)
 
 

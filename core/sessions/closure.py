@@ -20,36 +20,39 @@ from trodden.core.sessions.scanners.narrow import ROW
 from trodden.core.sessions.scanners.packed import PACKED_ROW, session_of
 
 SHORT_OF_ROOM = -1
+_ELEMENT_EFFORT, _PLACE_EFFORT = 20, 10
 
 
 @helper
 def free_insertions(
     corpus: Corpus, arena: Codes, top: int, rows: Projection, notes: Notes, size: int, lasting: bool
-) -> int:
-    """How many insertions into the pattern in `notes.steps`, short of its end, fit all of its sessions.
+) -> tuple[int, int]:
+    """How many insertions into the pattern in `notes.steps`, short of its end, fit all of its sessions; and the effort.
 
     A `lasting` one also fits every pattern that starts with this one. Pairs of place and item are kept from `top` on.
     """
-    length, end = mark_elements(notes, size), top
+    length, end, effort = mark_elements(notes, size), top, 0
     for row in range(rows.first, rows.end, PACKED_ROW if rows.form == PACKED else ROW):
         session = session_of(arena, rows, row) if rows.form == PACKED else arena[row + 2]
         match_elements(corpus.tokens, corpus.starts[session], corpus.starts[session + 1], notes, length, lasting)
         if row == rows.first:
             for place in range(0, 2 * length, 1 if corpus.scanner == WIDE else 2):
                 if end + 2 * notes.seen.size > arena.size:
-                    return SHORT_OF_ROOM
+                    return SHORT_OF_ROOM, effort
                 end = _list_items(corpus.tokens, notes, place, arena, end)
+        effort += _ELEMENT_EFFORT * length + (corpus.starts[session + 1] - corpus.starts[session]) // 8 + end - top
         kept, place, clock = top, -1, 0
         for pair in range(top, end, 2):
             if arena[pair] != place:
                 place = arena[pair]
+                effort += _PLACE_EFFORT + notes.before[place + 1 >> 1] - notes.after[place >> 1]
                 clock = _meet_items(corpus.tokens, notes, place, lasting and place == 2 * length - 1)
             arena[kept], arena[kept + 1] = place, arena[pair + 1]
             kept += 2 * (notes.seen[arena[pair + 1]] == clock)
         end = kept
         if end == top:
             break
-    return (end - top) // 2
+    return (end - top) // 2, effort
 
 
 @inline
@@ -78,7 +81,7 @@ def _meet_items(tokens: Codes, notes: Notes, place: int, in_every_match: bool) -
         first, last = notes.firsts[index], notes.firsts[index + 1]
         opened = clock
         while True:
-            match = find_element(tokens, start, end, 1, notes.steps, first, last)
+            match = find_element(tokens, start, end, notes.steps, first, last)
             if match < 0:
                 break
             # A longer pattern may use any match of the last element, and adds the items after it by itself.

@@ -6,7 +6,8 @@ import numpy as np
 
 from trodden.core.arrays import Codes, Ints
 from trodden.core.jit import inline, unsigned
-from trodden.core.sessions.corpus import ITEM_SHIFT, OPENS
+from trodden.core.sessions.corpus import ITEM_SHIFT, NARROW, OPENS, PAST_MIN_GAP, TIMED, Corpus
+from trodden.core.sessions.lanes import find_item, find_last_item
 from trodden.core.sessions.options import LONGEST
 
 
@@ -44,19 +45,53 @@ def element_start(tokens: Codes, at: int) -> int:
 
 
 @inline
-def find_element(tokens: Codes, start: int, end: int, stride: int, steps: Codes, first: int, last: int) -> int:
-    """Going from `start` toward `end`, the last token of the first match of `steps[first:last]`; or -1."""
-    item = steps[first] >> 1
-    while start != end:
-        if tokens[unsigned(start)] >> ITEM_SHIFT == item:
-            at, wanted = start, first + 1
-            while wanted < last and not tokens[at + 1] & OPENS:
-                at += 1
-                wanted += tokens[at] >> ITEM_SHIFT == steps[wanted] >> 1
-            if wanted == last:
-                return at
-        start += stride
-    return -1
+def find_element(tokens: Codes, start: int, end: int, steps: Codes, first: int, last: int) -> int:
+    """The last token of the earliest match of `steps[first:last]` between `start` and `end`; or -1."""
+    while True:
+        at = find_item(tokens, start, end, steps[first] >> 1)
+        if at >= end:
+            return -1
+        start, at = at + 1, _completed(tokens, at, steps, first, last)
+        if at >= 0:
+            return at
+
+
+@inline
+def _start_of_latest(tokens: Codes, start: int, end: int, steps: Codes, first: int, last: int) -> int:
+    """The first token of the latest element between `start` and `end` that holds `steps[first:last]`, as one does."""
+    while True:
+        end = find_last_item(tokens, start, end, steps[first] >> 1)
+        if _completed(tokens, end, steps, first, last) >= 0:
+            return element_start(tokens, end)
+
+
+@inline
+def _completed(tokens: Codes, at: int, steps: Codes, first: int, last: int) -> int:
+    """Given a token with the first of these steps, the token of its element that has the last; or -1."""
+    wanted = first + 1
+    while wanted < last and not tokens[at + 1] & OPENS:
+        at += 1
+        wanted += tokens[at] >> ITEM_SHIFT == steps[wanted] >> 1
+    return at if wanted == last else -1
+
+
+@inline
+def after_step(corpus: Corpus, after: int, end: int, steps: Codes, size: int, width: int, is_first: bool) -> int:
+    """The token after the earliest match of `steps[:size]`, given that of one step fewer; or one past `end`.
+
+    The last `width` steps are an element. Of the time limits, only min_gap is heeded.
+    """
+    tokens = corpus.tokens
+    if corpus.scanner == NARROW:
+        return find_item(tokens, after, end, steps[size - 1] >> 1) + 1
+    if width > 1:
+        after = element_start(tokens, after - 1)
+    elif corpus.scanner == TIMED and not is_first:
+        after += corpus.reach[after - 1, PAST_MIN_GAP] - 1
+    else:
+        after = element_end(tokens, after - 1)
+    match = find_element(tokens, after, end, steps, size - width, size)
+    return (end if match < 0 else match) + 1
 
 
 @inline
@@ -84,12 +119,11 @@ def match_elements(tokens: Codes, start: int, end: int, notes: Notes, length: in
     steps, firsts, after, before = notes.steps, notes.firsts, notes.after, notes.before
     after[0], before[length] = start, end
     for index in range(length):
-        at = find_element(tokens, after[index], end, 1, steps, firsts[index], firsts[index + 1])
+        at = find_element(tokens, after[index], end, steps, firsts[index], firsts[index + 1])
         if at < 0:
             return False
         after[index + 1] = element_end(tokens, at)
     limit = after[length] if lasting else end
     for index in range(length - 1, -1, -1):
-        at = find_element(tokens, limit - 1, start - 1, -1, steps, firsts[index], firsts[index + 1])
-        limit = before[index] = element_start(tokens, at)
+        limit = before[index] = _start_of_latest(tokens, start, limit, steps, firsts[index], firsts[index + 1])
     return True

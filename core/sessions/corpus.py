@@ -17,6 +17,8 @@ OPENS = 2
 JOINABLE = 4
 """In a projection: its element holds the pattern's last element, and holds it before this token."""
 ITEM_SHIFT = 3
+LANES = 32
+"""How many tokens are read at once."""
 
 # The scanners.
 NARROW, WIDE, TIMED, ADJACENT = range(4)
@@ -47,7 +49,7 @@ class Matching(NamedTuple):
 class Corpus(NamedTuple):
     scanner: int
     tokens: Codes
-    """One for each event, and one more that ends the last element."""
+    """One for each event, and `LANES` more, which end the last element."""
     starts: Ints
     reach: Codes
     ranks: Codes
@@ -68,7 +70,8 @@ class Corpus(NamedTuple):
 def encode(database: Database, matching: Matching, alphabet: int, ranks: Codes, leaving: int = 0) -> Corpus:
     timing = matching.timing
     opens = database.opens() if matching.adjacent else database.opens(database.times)
-    tokens = np.empty(database.items.size + 1, np.int32)
+    tokens = np.empty(database.items.size + LANES, np.int32)
+    tokens[-LANES:] = OPENS
     _tokenize(database.items, opens, database.starts, np.full(alphabet, -1), tokens)
     reach = np.empty((0, SAME_ITEM + 1), np.int32)
     if matching.adjacent:
@@ -99,7 +102,6 @@ def _tokenize(items: Codes, opens: Mask, starts: Ints, latest: Ints, tokens: Cod
             item = items[at]
             tokens[at] = item << ITEM_SHIFT | OPENS * opens[at] | LAST * (latest[item] != session)
             latest[item] = session
-    tokens[-1] = OPENS
 
 
 @kernel

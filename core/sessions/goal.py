@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from trodden.core.arrays import Codes, Ints
 from trodden.core.jit import inline
 from trodden.core.sessions.containment import Notes
-from trodden.core.sessions.trie import STARTS, Nodes, Shape
+from trodden.core.sessions.trie import STARTS, UNBOUNDED, Nodes, Shape
 
 Records = NDArray[Any]
 TASK = np.dtype(
@@ -53,6 +53,8 @@ class Goal(NamedTuple):
     top: int = 0
     prunes: bool = False
     marks_covered: bool = False
+    worn: int = UNBOUNDED
+    """In a sweep, the bound from which a child is visited though nothing is in doubt yet. That costs little now."""
     updates: bool = False
     """Whether the corpus is a change, to be added to the nodes that exist."""
     only_bounds: bool = False

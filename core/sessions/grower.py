@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -57,7 +56,7 @@ class Grower:
         self.tasks[:] = tasks
 
     def expect_change(self, alphabet: int, highest_support: int) -> None:
-        histogram, self.progress["doubts"] = self.desk.histogram, 0
+        histogram, self.progress["doubts"], self.progress["effort"] = self.desk.histogram, 0, 0
         if highest_support >= histogram.size:
             histogram = np.pad(histogram, (0, highest_support + highest_support // 4 + 1 - histogram.size))
         self.desk = self.desk._replace(histogram=histogram, doubts=_with_room(self.desk.doubts, 0, 2 * self.nodes.size))
@@ -77,20 +76,14 @@ class Grower:
         rows[:, 0], rows[:, 1:-1], rows[:, -1] = corpus.starts[sessions], corpus.starts[sessions + 1, None], sessions
         self.set_tasks(np.array([(0, SCRAP, top, IN_CORPUS, top, 0, 0)], TASK))
 
-    def advance(self, corpus: Corpus, goal: Goal, effort: int, stop: StopFlag) -> None:
-        """Do at least one task."""
+    def advance(self, corpus: Corpus, goal: Goal, stop: StopFlag, effort: int = _EFFORT_BETWEEN_PAUSES) -> None:
+        """Do at least one task, and by default go on for a few milliseconds. The caller then checks its limits."""
         while (status := grow(corpus, goal, self._nodes, self.board, self.desk, effort, stop)) == NEEDS_ROOM:
             self._make_room(corpus)
         if stop[0]:
             raise Stopped
         if status == TOO_LONG:
             raise TooLong
-
-    def rounds(self, corpus: Corpus, goal: Goal, stop: StopFlag) -> Iterator[None]:
-        """Do all tasks, with a pause every few milliseconds for the caller to check its limits."""
-        while self.progress["tasks"]:
-            self.advance(corpus, goal, _EFFORT_BETWEEN_PAUSES, stop)
-            yield
 
     def _make_room(self, corpus: Corpus) -> None:
         cells = int(self.progress["cells"])

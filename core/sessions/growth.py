@@ -35,7 +35,7 @@ from trodden.core.sessions.trie import COVERED, DUE, PRUNED, UNBOUNDED, Nodes, i
 # How a task ends, and why `grow` returns.
 DONE, NEEDS_ROOM, TOO_LONG = range(3)
 _TASK_EFFORT = 100
-_FEW_SESSIONS = 8
+_FEW_SESSIONS, _FAR_ABOVE = 3, 3
 
 
 class _Visit(NamedTuple):
@@ -69,11 +69,12 @@ def _grow(corpus: Corpus, goal: Goal, nodes: Nodes, board: Board, desk: Desk, ef
         if rows.first == FORGET:
             progress["nodes"], node["children"] = node["first"], 0
             continue
+        effort_before = progress["effort"]
         status = _judge(corpus, goal, nodes, board, desk, visit) if goal.prunes and visit.node else DONE
         if status == DONE and not node["marks"] & PRUNED:
             status = _expand(corpus, goal, nodes, board, desk, visit, stop)
-        if status != DONE:
-            progress["tasks"] += 1
+        if status != DONE:  # the task is put back
+            progress["tasks"], progress["effort"] = progress["tasks"] + 1, effort_before
             return status
     return DONE
 
@@ -84,14 +85,15 @@ def _judge(corpus: Corpus, goal: Goal, nodes: Nodes, board: Board, desk: Desk, v
     if visit.rows.form == PACKED and was_packed_here(board.arena, visit.rows):
         return DONE
     size = spell(nodes, visit.node, desk.notes.steps, 0)
-    for mark in range(COVERED if goal.marks_covered else PRUNED, PRUNED + 1, PRUNED - COVERED):
-        insertions = free_insertions(corpus, board.arena, visit.top, visit.rows, desk.notes, size, mark == PRUNED)
+    for check in range(1 + goal.marks_covered):
+        insertions, effort = free_insertions(corpus, board.arena, visit.top, visit.rows, desk.notes, size, not check)
+        desk.progress[0]["effort"] += effort
         if insertions == SHORT_OF_ROOM:
             desk.progress[0]["cells"] = board.arena.size + 1
             return NEEDS_ROOM
-        if not insertions:
+        if insertions:
+            nodes[visit.node]["marks"] |= COVERED if check else COVERED | PRUNED
             break
-        nodes[visit.node]["marks"] |= COVERED | mark
     return DONE
 
 
@@ -109,7 +111,8 @@ def _expand(corpus: Corpus, goal: Goal, nodes: Nodes, board: Board, desk: Desk, 
         dropped = goal.tracked - 1
     else:
         touched, scanned = scan(corpus, board, rows, widened(0), stop)
-        table = 0 if is_passing or not visit.node else packed_size(corpus, board, rows, touched, scanned, goal.tracked)
+        goes_deep = visit.node and not is_passing and (node["bound"] == UNBOUNDED or goal.worn != UNBOUNDED)
+        table = packed_size(corpus, board, rows, touched, scanned, goal.tracked) if goes_deep else 0
         cells = table or _delivery_size(corpus, board, touched, scanned)
         has_room = _has_room(nodes, board, desk, visit, touched, cells)
         if has_room and table:
@@ -182,13 +185,16 @@ def _push(desk: Desk, visit: _Visit, node: int, first: int, end: int, form: int,
 
 @inline
 def _is_due(goal: Goal, nodes: Nodes, child: int) -> bool:
-    return bool(nodes[child]["marks"] & DUE) or may_lack_children(goal, nodes, child)
+    node = nodes[child]
+    is_worn = node["support"] >= goal.least > node["bound"] >= goal.worn
+    return bool(node["marks"] & DUE or is_worn) or may_lack_children(goal, nodes, child)
 
 
 @inline
 def _needs_visit(goal: Goal, nodes: Nodes, child: int, rows: int, toward: int) -> bool:
     if goal.updates:
-        return bool(nodes[child]["bound"] != UNBOUNDED and (not goal.only_bounds or rows > _FEW_SESSIONS))
+        wears_quickly = rows > _FEW_SESSIONS and nodes[child]["support"] > _FAR_ABOVE * goal.least
+        return bool(nodes[child]["bound"] != UNBOUNDED and (wears_quickly or not goal.only_bounds))
     if nodes[toward]["size"] < nodes[child]["size"]:
         return _is_due(goal, nodes, child)
     while nodes[toward]["size"] > nodes[child]["size"]:

@@ -68,3 +68,8 @@ class Question:
         limit = "max_length or element_window" if self.matching.timing.element_window else "max_length"
         advice = f"the patterns are so long that they count as more; set a lower {limit}, or raise min_support"
         return TooManyPatterns(self.query.max_patterns, advice)
+
+    def too_slow(self) -> TooManyPatterns:
+        cause = "a session is so long that each pattern counts as many"
+        advice = f"{cause}; raise min_support, set max_gap or a shorter session_gap, or raise max_patterns"
+        return TooManyPatterns(self.query.max_patterns, advice)

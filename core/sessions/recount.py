@@ -78,8 +78,8 @@ def _supports(column: pa.ChunkedArray, database: Database, names: Names, questio
     grower.expect_change(alphabet, question.units_in(database))
     grower.start_at_root(corpus)
     try:
-        for _ in grower.rounds(corpus, goal, crew.flag):
-            pass
+        while grower.tasks.size:
+            grower.advance(corpus, goal, crew.flag)
     except TooLong:
         raise question.too_long() from None
     _look_up(grower.nodes, patterns)

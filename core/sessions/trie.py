@@ -113,6 +113,33 @@ def sort_range(values: Codes | Ints, start: int, end: int) -> None:
         gap //= 3
 
 
+def without_rare(nodes: Nodes, least: int) -> Nodes:
+    """A copy of the nodes that have this much support and are still in use. Bounds take in the others."""
+    copy = np.empty(2 * nodes.size, NODE)
+    return copy[: _copy_common(nodes, least, copy, np.empty(nodes.size, np.int32))]
+
+
+@kernel
+def _copy_common(nodes: Nodes, least: int, copy: Nodes, stack: Codes) -> int:
+    copy[0], stack[0], height, used = nodes[0], 0, 1, 1
+    while height:
+        height -= 1
+        index, first = stack[height], used
+        node = copy[index]
+        for at in range(node["first"], node["first"] + node["children"]):
+            if nodes[at]["support"] < least:
+                node["bound"] = max(node["bound"], nodes[at]["support"])
+            else:
+                copy[used] = nodes[at]
+                copy[used]["parent"] = index
+                used += 1
+        node["first"], node["children"] = first, used - first
+        for at in range(used - 1, first - 1, -1):
+            stack[height] = at
+            height += copy[at]["children"] > 0
+    return used
+
+
 def in_order(nodes: Nodes, least: int, ranks: Codes) -> Codes:
     """The nodes with this much support, in order of their items' ranks, each before those that start with it."""
     order = np.empty(nodes.size, np.int32)

@@ -27,12 +27,10 @@ def _table_size(corpus: Corpus) -> int:
     return int(((distinct + 1) * (np.diff(corpus.starts) // _BITS + 1)).max(initial=0))
 
 
-def walk(corpus: Corpus, sessions: Ints, goal: Goal, grower: Grower, stop: StopFlag) -> None:
-    """Count these sessions at the patterns that they hold. One that is not leaving raises their bounds by 1."""
+def walk(corpus: Corpus, goal: Goal, grower: Grower, stop: StopFlag) -> None:
+    """Count each session at the patterns that it holds. One that is not leaving raises their bounds by 1."""
     columns, table = np.zeros(grower.alphabet, np.int32), np.empty(_table_size(corpus), np.int64)
-    _walk_all(
-        corpus, sessions, goal, grower.nodes, grower.desk, columns, table, np.empty((LONGEST + 2, 4), np.int64), stop
-    )
+    _walk_all(corpus, goal, grower.nodes, grower.desk, columns, table, np.empty((LONGEST + 2, 4), np.int64), stop)
     if stop[0]:
         raise Stopped
 
@@ -40,7 +38,6 @@ def walk(corpus: Corpus, sessions: Ints, goal: Goal, grower: Grower, stop: StopF
 @kernel
 def _walk_all(
     corpus: Corpus,
-    sessions: Ints,
     goal: Goal,
     nodes: Nodes,
     desk: Desk,
@@ -49,7 +46,7 @@ def _walk_all(
     stack: Ints,
     stop: StopFlag,
 ) -> None:
-    for session in sessions:
+    for session in range(corpus.starts.size - 1):
         if stopped(stop):
             return
         tokens = corpus.tokens[corpus.starts[session] : corpus.starts[session + 1]]

@@ -30,7 +30,7 @@ _LARGEST_CHANGE = 0.06
 """The events of the sessions that went and came, as a share of all, past which a search is cheaper."""
 _SMALL_CHANGE = 64
 # The effort that one change may take, and that changes may usually take, as multiples of a build's.
-_BUDGET, _USUAL_BUDGET = 1.5, 0.5
+_BUDGET, _USUAL_BUDGET = 3, 0.8
 _LONGEST_REST = 64
 
 
@@ -79,13 +79,13 @@ class CountingWatch(Watch[SessionSettings, Q]):
             if self._rebuilds and changed > _LARGEST_CHANGE * events + _SMALL_CHANGE:
                 return None
         way: Literal["counted", "rebuilt"]
-        if counters and not counters.are_stale(names) and not (self._rebuilds and counters.are_overgrown):
+        if counters and not counters.are_stale(names):
             effort = counters.update(went, came, names, everything, _BUDGET if self._rebuilds else math.inf, crew)
             way, self._usual_effort = "counted", (3 * self._usual_effort + effort) / 4
             if self._rebuilds and self._usual_effort > _USUAL_BUDGET:
                 self._take_a_rest()
         else:
-            way, counters = "rebuilt", Counters(everything(), names, question, crew)
+            way, counters = "rebuilt", Counters(everything(), names, question, crew, in_haste=bool(before))
         result = self.kind.answer(counters.found(), counters.units, snapshot, query, crew)
         self._counters = counters
         return replace(result, way=way)

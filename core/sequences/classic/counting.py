@@ -13,11 +13,11 @@ from trodden.core.sequences.classic.phases import TimeLists, holds, link, unlink
 from trodden.core.sequences.classic.run import Level, Run
 from trodden.core.sessions.corpus import Timing
 from trodden.core.sessions.database import Database
+from trodden.core.sessions.parts import parts_for
 from trodden.core.times import FOREVER
 
 _TREE_CANDIDATES = 2**21
 """More than these take another tree, and another scan."""
-_EVENTS_WORTH_A_THREAD = 2000
 
 
 class Holders(NamedTuple):
@@ -40,7 +40,7 @@ def count_pass(run: Run, phase: str, database: Database, candidates: Codes) -> L
 
 
 def supports(run: Run, database: Database, candidates: Codes) -> Ints:
-    parts = min(run.crew.threads, 1 + database.items.size // _EVENTS_WORTH_A_THREAD)
+    parts = parts_for(database.items.size, run.crew)
     timing, counts = run.question.matching.timing, [np.zeros(0, np.int64)]
     for batch in _batches(candidates):
         counts.append(np.sum(run.crew.share(_count_part, HashTree.of(batch), database, timing, parts=parts), axis=0))

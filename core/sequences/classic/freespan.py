@@ -146,7 +146,7 @@ def _count_places(
         elif notes.firsts[element + 1] - notes.firsts[element] < shape.max_width:
             first, past = notes.firsts[element], notes.firsts[element + 1]
             while start < end:
-                match = find_element(tokens, start, end, 1, notes.steps, first, past)
+                match = find_element(tokens, start, end, notes.steps, first, past)
                 if match < 0:
                     break
                 start = element_end(tokens, match)

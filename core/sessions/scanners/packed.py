@@ -7,7 +7,8 @@ in it. A step is tried only if it was frequent one level up, and is given up onc
 
 from trodden.core.arrays import Codes
 from trodden.core.jit import helper, inline, unsigned, widened
-from trodden.core.sessions.corpus import OPENS, WIDE, Corpus, opening_step
+from trodden.core.sessions.corpus import LANES, OPENS, WIDE, Corpus, opening_step
+from trodden.core.sessions.lanes import count_meeting
 from trodden.core.sessions.scanners.board import IN_CORPUS, ROWS_MASK, SUPPORT_SHIFT, Board, Projection
 from trodden.core.sessions.scanners.narrow import ROW
 from trodden.core.sessions.scanners.wide import ends_pattern
@@ -22,9 +23,15 @@ _JOINED = -3  # the rows of the pattern that this step joined an element of, or 
 _SESSIONS = -2  # each word's session
 _CANDIDATES = -1  # the end of a list of steps with their columns, which follows that cell
 _HEAD = 4
+# The cells before the sessions' column say:
+_WORDS = -2  # how many words of each column are in use
+_SPARE = -1  # where to find a column of zeros
+_TABLE_HEAD = 2
 
 _LEAST_STEPS = 3
 _SPARSEST = 10
+_WORDS_FOR_A_ROW = 10
+"""Vector instructions try this many neighbouring words in the time of one row."""
 
 
 @helper
@@ -37,7 +44,7 @@ def packed_size(corpus: Corpus, board: Board, rows: Projection, touched: int, sc
         support = board.tallies[board.touched[at]] & ROWS_MASK
         steps, held = steps + (support >= least), held + support * (support >= least)
     sessions = (rows.end - rows.first) // ROW
-    cells = (steps + 1) * (_most_words(rows, scanned) + 2) + _HEAD + PACKED_ROW * sessions
+    cells = (steps + 2) * (_most_words(rows, scanned) + 2) + _TABLE_HEAD + LANES + _HEAD + PACKED_ROW * sessions
     return cells if steps >= _LEAST_STEPS and steps * sessions <= _SPARSEST * held and cells < 16 * scanned else 0
 
 
@@ -52,12 +59,13 @@ def pack(
 ) -> tuple[int, int]:
     """Write a table of the tallied steps with this much support from `top` on. Returns the pattern's new rows."""
     arena, words = board.arena, _most_words(rows, scanned)
-    sessions = column = top
+    sessions = column = top + _TABLE_HEAD
     for at in range(touched):
         if board.tallies[board.touched[at]] & ROWS_MASK >= least:
             column += words
             board.roles[board.touched[at]] = column
-    candidates = end = column + words
+    spare = column + words
+    candidates = end = spare + words + LANES
     for cell in range(sessions, candidates):
         arena[unsigned(cell)] = 0
     for at in range(touched):
@@ -75,9 +83,10 @@ def pack(
         arena[sessions + last_word] = arena[row + 2]
         for earlier in range(last_word - 1, word - 1, -1):
             arena[sessions + earlier] = arena[row + 2]
-            for cell in range(sessions + words + earlier, candidates, words):
+            for cell in range(sessions + words + earlier, spare, words):
                 arena[cell] |= _MORE * (arena[cell + 1] != 0)
         word = last_word + 1
+    arena[sessions + _WORDS], arena[sessions + _SPARE] = word, spare
     return first, end
 
 
@@ -142,8 +151,13 @@ def count_packed(corpus: Corpus, board: Board, rows: Projection, least: int, top
     """Tally the steps with this much support, and list them from `top` on. Returns their number and the rows tried."""
     arena = board.arena
     theirs, is_base = arena[rows.first + _CANDIDATES], was_packed_here(arena, rows)
-    touched = tried = 0
+    words, spare = arena[arena[rows.first + _SESSIONS] + _WORDS], arena[arena[rows.first + _SESSIONS] + _SPARE]
+    is_dense = words * PACKED_ROW <= _WORDS_FOR_A_ROW * (rows.end - rows.first)
+    touched = effort = 0
     for joins in range(1 + (corpus.scanner == WIDE and not is_base)):
+        later = (joins | is_base) - 1
+        if is_dense:
+            _spread(arena, rows, spare, later, widened(-1))
         for at in range(theirs + 1, arena[theirs], 2):
             step, column = arena[at], arena[at + 1]
             if joins:
@@ -151,8 +165,11 @@ def count_packed(corpus: Corpus, board: Board, rows: Projection, least: int, top
                     continue
             elif step & 1 and not is_base:
                 continue
-            support, stopped_at = _count(arena, rows, column, joins or is_base, least)
-            tried += stopped_at - rows.first
+            if is_dense:
+                support, tried = _count_words(arena, spare, column, words), words // _WORDS_FOR_A_ROW
+            else:
+                support, tried = _count_rows(arena, rows, column, later, least)
+            effort += tried
             if support >= least and joins:  # the items may go on in later words without ever meeting
                 first, end = refine(
                     arena, rows, step | 1, widened(column), widened(0), top + 2 * most_candidates(arena, rows)
@@ -164,19 +181,40 @@ def count_packed(corpus: Corpus, board: Board, rows: Projection, least: int, top
                 board.tallies[step] = support << SUPPORT_SHIFT | support
                 touched += 1
                 arena[top + 2 * touched - 1], arena[top + 2 * touched] = step, column
+    if is_dense:
+        _spread(arena, rows, spare, widened(0), widened(0))
     arena[top] = top + 2 * touched + 1
-    return touched, tried // PACKED_ROW
+    return touched, effort
 
 
 @inline
-def _count(arena: Codes, rows: Projection, column: int, same_element: int, least: int) -> tuple[int, int]:
-    """The rows that meet a column, or fewer than `least`; and the row at which that was clear."""
-    later, row, support = same_element - 1, rows.first, (rows.end - rows.first) // PACKED_ROW
+def _reach(matches: int, later: int) -> int:
+    """The bits at which a step may go on: those of the matches if `later` is 0, or after the first if it is -1."""
+    return matches ^ -matches & later
+
+
+@inline
+def _spread(arena: Codes, rows: Projection, column: int, later: int, kept: int) -> None:
+    for row in range(rows.first, rows.end, PACKED_ROW):
+        arena[unsigned(column + arena[unsigned(row)])] = _reach(arena[unsigned(row + 1)], later) & kept
+
+
+@inline
+def _count_words(arena: Codes, ours: int, theirs: int, words: int) -> int:
+    support = 0
+    for word in range(0, words, LANES):
+        support += count_meeting(arena, ours + word, theirs + word)
+    return support
+
+
+@inline
+def _count_rows(arena: Codes, rows: Projection, column: int, later: int, least: int) -> tuple[int, int]:
+    """The rows that meet a column, or fewer than `least`; and how many it took to see that."""
+    row, support = rows.first, (rows.end - rows.first) // PACKED_ROW
     while row < rows.end and support >= least:  # without the second test, it compiles to slower vector gathers
-        matches = arena[unsigned(row + 1)]
-        support -= arena[unsigned(column + arena[unsigned(row)])] & (matches ^ -matches & later) == 0
+        support -= arena[unsigned(column + arena[unsigned(row)])] & _reach(arena[unsigned(row + 1)], later) == 0
         row += PACKED_ROW
-    return support, row
+    return support, (row - rows.first) // PACKED_ROW
 
 
 @helper
@@ -187,8 +225,11 @@ def refine(arena: Codes, rows: Projection, step: int, column: int, candidates: i
     first = end = _put_head(arena, top, column, joined, arena[rows.first + _SESSIONS], candidates)
     later = 0 if step & 1 or is_base else -1
     for row in range(rows.first, rows.end, PACKED_ROW):
-        word, matches = arena[unsigned(row)], arena[unsigned(row + 1)]
-        matches = arena[unsigned(column + word)] & (matches ^ -matches & later)
+        word, reach = arena[unsigned(row)], _reach(arena[unsigned(row + 1)], later)
+        # A match in the very next word is too common for a branch.
+        moves = (arena[unsigned(column + word)] & reach == _MORE) & (joined == 0)
+        word += moves
+        matches = arena[unsigned(column + word)] & (reach | -widened(moves))
         while matches == _MORE:
             word, matches, head = word + 1, -1, first
             while head:

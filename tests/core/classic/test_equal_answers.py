@@ -71,7 +71,7 @@ def test_gsp_under_time_limits_in_long_sessions():
 @pytest.mark.parametrize("algorithm", METHODS)
 def test_the_smallest_batches_change_nothing(monkeypatch, algorithm):
     monkeypatch.setattr(counting, "_TREE_CANDIDATES", 7)
-    monkeypatch.setattr(counting, "_EVENTS_WORTH_A_THREAD", 1)
+    monkeypatch.setattr("trodden.core.sessions.parts._EVENTS_WORTH_A_THREAD", 1)
     monkeypatch.setattr(ladder, "MOST_FROM_UNCOUNTED", 1)
     monkeypatch.setattr(freespan, "_BATCH", 1)
     monkeypatch.setattr(spade, "_BATCH_ATOMS", 1)

@@ -1,3 +1,4 @@
+import string
 from collections import Counter
 from functools import partial
 
@@ -26,10 +27,11 @@ OWN = {"sequences": TIMING | {"max_width": [1, 2]}, "paths": {"count": ["occurre
 KINDS = list(OWN)
 
 
-def plan_recounts(monkeypatch, apart):
-    """In so few sessions a sweep from the root is always cheapest, so make finding a pattern's sessions free."""
-    monkeypatch.setattr("trodden.core.sessions.sweeps._FINDING", 0 if apart else 100)
-    monkeypatch.setattr("trodden.core.sessions.sweeps._FINDING_EVENT", 0)
+def vary_upkeep(monkeypatch, seed):
+    """Take the ways that only a large window would: recounts apart or in sweeps, tidying, and thrift."""
+    monkeypatch.setattr("trodden.core.sessions.sweeps._FINDING", [0, 5, 1000][seed % 7 % 3])
+    monkeypatch.setattr("trodden.core.sessions.counters._GROWTH_BEFORE_TIDYING", 3 * (seed % 11 % 2))
+    monkeypatch.setattr("trodden.core.sessions.counters._THRIFT", -1 if seed % 13 % 4 == 1 else 1)
 
 
 def only_counting(kind):
@@ -56,7 +58,7 @@ class Stream:
 def test_a_disordered_stream_equals_the_batch(kind, rebuilds, monkeypatch):
     ways = Counter()
     for seed in range(20 if rebuilds else 60):
-        plan_recounts(monkeypatch, apart=seed % 7 > 1)
+        vary_upkeep(monkeypatch, seed)
         options = mix(seed, SHARED, 0.1) | mix(seed, STREAM, 0.25) | mix(seed, OWN[kind], 0.3 if seed % 2 else 0)
         events = random_clicks(seed, 40, 9, "abcde", seed % 3 / 5, ["user", "session"][seed % 4 // 2], spread=50)
         watch = None if rebuilds else only_counting(kind)
@@ -73,7 +75,7 @@ def test_a_disordered_stream_equals_the_batch(kind, rebuilds, monkeypatch):
 @pytest.mark.parametrize("kind", KINDS)
 def test_small_changes_to_a_sliding_window_are_counted(kind, monkeypatch):
     for seed in range(8):
-        plan_recounts(monkeypatch, apart=seed != 4)
+        vary_upkeep(monkeypatch, seed)
         options = mix(seed, OWN[kind], 0.3 if seed % 2 else 0) | {"top": [0, 20][seed // 4]}
         events = random_clicks(seed, 500, 12, "abcdefgh", seed % 3 / 5, spread=1500)
         stream = Stream(kind, window=700, min_support=[12, "4%"][seed % 2], **options)
@@ -81,6 +83,16 @@ def test_small_changes_to_a_sliding_window_are_counted(kind, monkeypatch):
             stream.refresh(events[at : at + 12] if at > 1500 else events[:1512]) for at in range(1500, 2100, 12)
         )
         assert ways["counted"] > 40
+
+
+@pytest.mark.parametrize("options", [{}, {"min_gap": 2}])
+@pytest.mark.parametrize("ties", [0, 0.3])
+def test_sessions_longer_than_a_vector_are_recounted(ties, options, monkeypatch):
+    vary_upkeep(monkeypatch, 0)
+    events = random_clicks(5, 40, 120, string.ascii_letters, ties, spread=300)
+    stream = Stream("sequences", only_counting("sequences"), window=400, min_support=12, max_length=3, **options)
+    ways = [stream.refresh(events[at : at + 150]) for at in range(0, len(events), 150)]
+    assert set(ways[1:]) == {"counted"}
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -83,14 +83,33 @@ def test_endless_repetition_is_refused_unless_its_length_is_limited(kind):
 
 
 @pytest.mark.parametrize("ties", [0, 0.3])
-@pytest.mark.parametrize("options", [{}, {"top": 5, "starts_with": "b"}, {"select": "closed"}, {"max_length": 2}])
+@pytest.mark.parametrize(
+    "options", [{}, {"top": 5, "starts_with": "b"}, {"select": "closed"}, {"max_length": 2}, {"min_gap": 2}]
+)
 def test_giant_sessions_are_counted_apart_with_the_same_result(ties, options, monkeypatch):
     events = random_clicks(1, sessions=200, longest=8, items="abcdefg", ties=ties)
     giants = random_clicks(2, sessions=3, longest=300, items="abcdefghijklmnopqrstuvw", ties=ties, owner="user")
     expected = search("sequences", events + giants, min_support=12, **options)
-    monkeypatch.setattr("trodden.core.sessions.search.GIANT", 10)
+    monkeypatch.setattr("trodden.core.sessions.giants.GIANT", 10)
     found = search("sequences", events + giants, min_support=12, **options)
     assert (found.total, found.patterns.to_pylist()) == (expected.total, expected.patterns.to_pylist())
+
+
+def test_pruning_that_takes_too_long_gives_way_to_the_whole_search(monkeypatch):
+    items = np.random.default_rng(1).integers(0, 12, (6, 16))
+    expected = search_rows("sequences", items, min_support=2, select="closed")
+    for name in ("QUICKER_UNPRUNED", "_EFFORT_FOR_A_PATTERN", "_EFFORT_FOR_AN_EVENT", "_EFFORT_AT_LEAST"):
+        monkeypatch.setattr(f"trodden.core.sessions.search.{name}", 0)
+    assert search_rows("sequences", items, min_support=2, select="closed").patterns.equals(expected.patterns)
+    with pytest.raises(TooManyPatterns):
+        search("sequences", clicks(ALPHABET, ALPHABET), select="closed")
+
+
+def test_sessions_that_every_pattern_would_scan_for_long_are_refused():
+    items = np.random.default_rng(1).integers(0, 50, (2, 70_000))
+    with pytest.raises(TooManyPatterns, match="a session is so long"):
+        search_rows("sequences", items, min_gap=1, max_length=3, max_patterns=200_000)
+    assert search_rows("sequences", items, max_gap=1, max_length=2, max_patterns=200_000).total == 50 + 50**2
 
 
 @pytest.mark.parametrize("options", [{}, {"max_gap": 20}])
