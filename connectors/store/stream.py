@@ -14,7 +14,7 @@ from trodden.core.events import concat_events, times_of
 from trodden.core.times import FOREVER, NO_TIME
 
 _BATCH_EVENTS = 2**18
-_SMALL_BATCH = 2**14
+_SMALL_BATCH = 2**13
 _MERGE_WIDTH = 32
 
 
