@@ -2,8 +2,8 @@ PYTHON ?= python3
 VENV := .venv
 PEERS := .venv-peers
 DATA ?= ../shared/data
-BENCHMARKS ?= wide routes ingest load faults formats sequences sequences_refresh paths classic colocations ranges \
-	predictions dashboard cluster
+BENCHMARKS ?= wide routes ingest load faults formats sequences sequences_tasks sequences_refresh paths classic \
+	colocations ranges predictions dashboard cluster
 
 .PHONY: demo test bench
 

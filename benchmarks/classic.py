@@ -32,7 +32,7 @@ def patterns_in(path):
 
 def on_each_set(given, algorithm):
     """In a warm process. All are asked for the maximal patterns, since two of them find no others."""
-    row = [algorithm]
+    row = [f"`{algorithm}`"]
     for name, support in AGAINST_EACH_OTHER:
         row += on_one_set(given.data / "sequences" / f"{name}.spmf", support, algorithm)
     return row
@@ -49,18 +49,18 @@ def on_one_set(path, support, algorithm):
     made = [record for record in answer["passes"] if record["phase"] != "backward"]
     candidates = sum(record["candidates"] for record in made if record["length"] > 1)
     scans = sum(record["scans"] for record in answer["passes"])
-    return call_cost(lambda: mine(algorithm=algorithm), runs=2).cpu, candidates, scans
+    return call_cost(lambda: mine(algorithm=algorithm), runs=2).cpu, candidates or "", scans
 
 
 def main():
     given = arguments(__doc__).parse_args()
     given.scratch.mkdir(exist_ok=True)
+    headings = [heading for name, _ in AGAINST_EACH_OTHER for heading in (f"{name} s", "candidates", "scans")]
+    print_table(["algorithm", *headings], (on_each_set(given, algorithm) for algorithm in METHODS))
     print_table(
-        ["method", "data", "min_support", "patterns", "SPMF s", "trodden s", "ratio"],
+        ["method", "data", "`min_support`", "patterns", "SPMF s", "trodden s", "ratio"],
         (against_spmf(given, method, *case) for method, cases in AGAINST_SPMF.items() for case in cases),
     )
-    headings = [f"{name} {what}" for name, _ in AGAINST_EACH_OTHER for what in ("s", "candidates", "scans")]
-    print_table(["algorithm", *headings], (on_each_set(given, algorithm) for algorithm in METHODS))
 
 
 if __name__ == "__main__":

@@ -1,14 +1,11 @@
 """Sequences from an SPMF file to written patterns, against SPMF, effspm and the recorded times of cSPADE."""
 
 import csv
-import math
-import resource
-from functools import partial
 from pathlib import Path
 from statistics import geometric_mean
 
 import trodden
-from benchmarks.measure import TRODDEN, Cost, arguments, call_cost, print_table, process_cost, spmf_command
+from benchmarks.measure import TRODDEN, arguments, call_cost, print_table, process_cost, spmf_command
 
 # For each set: min_support and the peers' fastest algorithms in peers.tsv; and a threshold that nothing was tuned on.
 SETS = {
@@ -22,16 +19,6 @@ SETS = {
     "bible": (400, "PrefixSpan", "HTMiner", 280),
     "retail": (350, "CM-SPADE", "HTMiner", 450),
 }
-CLOSED = [["BIDE+"], ["CM-ClaSP"], ["CloFast"], ["CloSpan"]]
-MAXIMAL = [["VMSP"], ["MaxSP"]]
-GAP_OF_3 = [["SPAM", 1, 1000, 3], ["CM-SPAM", 1, 1000, "", 3]]
-SELECTS = [
-    *((name, SETS[name][0], {"select": "closed"}, CLOSED) for name in ("bms2", "sign", "leviathan")),
-    *((name, SETS[name][0], {"select": "maximal"}, MAXIMAL) for name in ("bms1", "sign", "retail")),
-]
-GAPS = [(name, least, {"max_gap": 3}, GAP_OF_3) for name, least in (("msnbc", 600), ("sign", 5), ("leviathan", 20))]
-PATIENCE = 10
-"""SPMF is stopped after this many CPU seconds in the comparison of tasks."""
 
 
 class Bench:
@@ -77,7 +64,6 @@ class Bench:
 
 def all_patterns(bench):
     imports, ratios = bench.imports(), []
-    yield "two sessions", *[""] * 8, imports, ""
     for name, (least, algorithm, _, _) in SETS.items():
         warm, patterns, whole = bench.warm(name, least), bench.written(), bench.whole(bench.file(name), least)
         effspm, spmf = bench.effspm(name, least), bench.spmf(name, least, algorithm)
@@ -99,6 +85,7 @@ def all_patterns(bench):
             spmf.megabytes,
         )
     yield "geometric mean", "", "", "", *map(geometric_mean, zip(*ratios, strict=True)), *[""] * 5
+    yield "two sessions", *[""] * 8, imports, ""
 
 
 def other_thresholds(bench):
@@ -107,40 +94,11 @@ def other_thresholds(bench):
         yield f"{name}-{least}", patterns, warm.cpu, effspm.cpu, effspm.cpu / warm.cpu
 
 
-def other_tasks(tasks, bench):
-    for name, least, options, algorithms in tasks:
-        warm, patterns = bench.warm(name, least, **options), bench.written()
-        best, fastest = Cost(PATIENCE, 0), "none ended"
-        for algorithm in algorithms:
-            limit = partial(resource.setrlimit, resource.RLIMIT_CPU, [math.ceil(best.cpu)] * 2)
-            try:
-                cost = bench.spmf(name, least, *algorithm, preexec_fn=limit)
-            except RuntimeError as error:
-                if "ended with -9" not in str(error):
-                    raise
-                continue
-            if cost < best:
-                best, fastest = cost, f"{algorithm[0]}, {bench.written():,} patterns"
-        [(option, value)] = options.items()
-        yield f"{name}-{least}", f"{option} {value}", patterns, warm.cpu, float(best.cpu), fastest, best.cpu / warm.cpu
-
-
-TASK_HEADINGS = "case|task|patterns|warm s|SPMF s|its fastest|vs SPMF"
-TABLES = {
-    "all": (all_patterns, "case|patterns|warm s|cSPADE s|vs cSPADE|vs effspm|process s|effspm s|SPMF s|MB|SPMF MB"),
-    "thresholds": (other_thresholds, "case|patterns|warm s|effspm s|vs effspm"),
-    "select": (partial(other_tasks, SELECTS), TASK_HEADINGS),
-    "gaps": (partial(other_tasks, GAPS), TASK_HEADINGS),
-}
-
-
 def main():
-    parser = arguments(__doc__)
-    parser.add_argument("--tables", nargs="+", choices=TABLES, default=list(TABLES))
-    given = parser.parse_args()
-    for name in given.tables:
-        rows, headings = TABLES[name]
-        print_table(headings.split("|"), rows(Bench(given)))
+    bench = Bench(arguments(__doc__).parse_args())
+    headings = "case|patterns|warm s|cSPADE s|vs cSPADE|vs effspm|process s|effspm s|SPMF s|MB|SPMF MB"
+    print_table(headings.split("|"), all_patterns(bench))
+    print_table(["case", "patterns", "warm s", "effspm s", "vs effspm"], other_thresholds(bench))
 
 
 if __name__ == "__main__":

@@ -21,10 +21,10 @@ from trodden.core.window import Window
 THRESHOLDS = {
     "bms2": 11,
     "kosarak": 52,
-    "msnbc": 120,
-    "fifa": 1550,
-    "sign": 27,
-    "leviathan": 25,
+    "msnbc": 130,
+    "fifa": 1650,
+    "sign": 28,
+    "leviathan": 24,
     "bible": 120,
     "retail": 205,
 }
@@ -32,7 +32,7 @@ WINDOW_SHARE = 0.8
 APART = 10_000 * SECOND
 MOST_REFRESHES = 100
 UNEVEN = [0.025, 0.12, 0.01, 0.01]
-"""Changes that are just counted, are searched, call for a rebuild, and follow it."""
+"""Changes that are still counted, are searched, call for a rebuild, and follow one."""
 EVENTS = pa.schema({"session": pa.string(), "time": pa.int64(), "item": pa.string()})
 
 

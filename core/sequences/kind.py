@@ -11,13 +11,13 @@ from trodden.core.arrays import Codes, Mask
 from trodden.core.crew import Crew
 from trodden.core.events import Completer, Origin
 from trodden.core.result import Result
-from trodden.core.runs import Runs, changes, starts_of
+from trodden.core.runs import Runs, changes, starts_of, take_rows
 from trodden.core.sequences.classic.methods import search_classic
 from trodden.core.sequences.options import SequenceQuery
 from trodden.core.sequences.rules import best_rules
 from trodden.core.sessions.corpus import Matching, Timing
 from trodden.core.sessions.database import Database
-from trodden.core.sessions.kind import SessionKind, keeping_rows
+from trodden.core.sessions.kind import SessionKind
 from trodden.core.sessions.options import SessionSettings
 from trodden.core.sessions.question import Question
 from trodden.core.sessions.ranking import Selection
@@ -41,7 +41,10 @@ class Sequences(SessionKind[SequenceQuery]):
         if not settings.rewrite and not {"session", "user"} <= stretches.columns.keys():
             return stretches
         events = Database.of(stretches)
-        return keeping_rows(stretches, np.flatnonzero(events.opens(events.times, events.items)))
+        kept = events.opens(events.times, events.items)
+        return Runs(
+            take_rows(stretches.columns, kept), starts_of(kept.view(np.int8))[stretches.starts], stretches.origins
+        )
 
     def repeats(self, database: Database) -> Mask:
         firsts = np.flatnonzero(database.opens(database.times))
@@ -58,7 +61,7 @@ class Sequences(SessionKind[SequenceQuery]):
     def search(self, snapshot: Snapshot[SessionSettings], query: SequenceQuery, crew: Crew) -> Result:
         if query.algorithm == "auto":
             return super().search(snapshot, query, crew)
-        database, question = self.database(snapshot.units(crew), snapshot.settings, query), self.question(query)
+        database, question = self.everything(snapshot, query, crew), self.question(query)
         found, passes = search_classic(database, snapshot.names("item"), question, crew)
         result = self.answer(found, len(database), snapshot, query, crew)
         return replace(result, extra={"passes": passes}) if query.explain else result

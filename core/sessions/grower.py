@@ -17,7 +17,7 @@ from trodden.core.sessions.growth import NEEDS_ROOM, TOO_LONG, grow
 from trodden.core.sessions.scanners.board import IN_CORPUS, SCRAP, Board
 from trodden.core.sessions.scanners.narrow import ROW
 from trodden.core.sessions.scanners.timed import TIMED_ROW
-from trodden.core.sessions.trie import Nodes, sprout
+from trodden.core.sessions.trie import Nodes, sprout, with_its_room
 
 _EFFORT_BETWEEN_PAUSES = 2**22
 _LARGEST_ARRAY = 2**31 - 1
@@ -40,7 +40,7 @@ class Grower:
         self.progress = self.desk.progress[0]
         nodes = sprout(1) if nodes is None else nodes
         self.progress["nodes"] = nodes.size
-        self._nodes = _with_room(nodes, nodes.size, 2**21)
+        self._nodes = _with_room(with_its_room(nodes), nodes.size, 2**21)
 
     @property
     def nodes(self) -> Nodes:

@@ -34,7 +34,8 @@ from trodden.core.sessions.trie import COVERED, DUE, PRUNED, UNBOUNDED, Nodes, i
 
 # How a task ends, and why `grow` returns.
 DONE, NEEDS_ROOM, TOO_LONG = range(3)
-_TASK_EFFORT = 100
+_TASK_EFFORT, _TOKEN_EFFORT = 100, 4
+# For `only_bounds`: a node is worth a visit with more changed sessions, and this multiple of the least support.
 _FEW_SESSIONS, _FAR_ABOVE = 3, 3
 
 
@@ -72,7 +73,10 @@ def _grow(corpus: Corpus, goal: Goal, nodes: Nodes, board: Board, desk: Desk, ef
         effort_before = progress["effort"]
         status = _judge(corpus, goal, nodes, board, desk, visit) if goal.prunes and visit.node else DONE
         if status == DONE and not node["marks"] & PRUNED:
-            status = _expand(corpus, goal, nodes, board, desk, visit, stop)
+            if rows.form == PACKED:
+                status = _expand_packed(corpus, goal, nodes, board, desk, visit)
+            else:
+                status = _expand(corpus, goal, nodes, board, desk, visit, stop)
         if status != DONE:  # the task is put back
             progress["tasks"], progress["effort"] = progress["tasks"] + 1, effort_before
             return status
@@ -85,7 +89,7 @@ def _judge(corpus: Corpus, goal: Goal, nodes: Nodes, board: Board, desk: Desk, v
     if visit.rows.form == PACKED and was_packed_here(board.arena, visit.rows):
         return DONE
     size = spell(nodes, visit.node, desk.notes.steps, 0)
-    for check in range(1 + goal.marks_covered):
+    for check in range(1 + goal.marks_covered):  # first for an insertion that lasts, and then for any
         insertions, effort = free_insertions(corpus, board.arena, visit.top, visit.rows, desk.notes, size, not check)
         desk.progress[0]["effort"] += effort
         if insertions == SHORT_OF_ROOM:
@@ -100,43 +104,56 @@ def _judge(corpus: Corpus, goal: Goal, nodes: Nodes, board: Board, desk: Desk, v
 @inline
 def _expand(corpus: Corpus, goal: Goal, nodes: Nodes, board: Board, desk: Desk, visit: _Visit, stop: StopFlag) -> int:
     """Tally the steps that follow a pattern, enter them in the trie, and set tasks for its children."""
-    node, rows, dropped = nodes[visit.node], visit.rows, visit.dropped
+    node, rows = nodes[visit.node], visit.rows
     if node["size"] > LONGEST or _is_repetitive(corpus, node["size"], rows):
         return TOO_LONG
+    touched, scanned = scan(corpus, board, rows, widened(0), stop)
     is_passing = goal.updates or nodes[visit.toward]["size"] > node["size"]
-    if rows.form == PACKED:
-        if not _has_room(nodes, board, desk, visit, most_candidates(board.arena, rows), most_cells(board.arena, rows)):
-            return NEEDS_ROOM
-        touched, scanned = count_packed(corpus, board, rows, goal.tracked, visit.top)
-        dropped = goal.tracked - 1
-    else:
-        touched, scanned = scan(corpus, board, rows, widened(0), stop)
-        goes_deep = visit.node and not is_passing and (node["bound"] == UNBOUNDED or goal.worn != UNBOUNDED)
-        table = packed_size(corpus, board, rows, touched, scanned, goal.tracked) if goes_deep else 0
-        cells = table or _delivery_size(corpus, board, touched, scanned)
-        has_room = _has_room(nodes, board, desk, visit, touched, cells)
-        if has_room and table:
-            first, end = pack(corpus, board, rows, touched, scanned, goal.tracked, visit.top)
-            _push(desk, visit, visit.node, first, end, PACKED, end, dropped)
-        if table or not has_room:
-            wipe(board, touched)
-            return DONE if has_room else NEEDS_ROOM
-    desk.progress[0]["effort"] += scanned * (1 if rows.form == PACKED else 4) + _TASK_EFFORT
-    if goal.updates:
-        apply_change(corpus, goal, nodes, visit.node, board, desk, rows, touched)
-    if is_passing:
-        for at in range(touched):
-            board.roles[board.touched[at]] = KEPT
-    else:
-        dropped = adopt(goal, nodes, visit.node, board, desk, touched, dropped)
-    if _is_past_top(corpus, goal, nodes, desk, visit.node) and node["children"]:
-        _push(desk, visit, visit.node, FORGET, 0, 0, 0, 0)
-    if rows.form == PACKED:
-        _descend_packed(goal, nodes, board, desk, visit)
-    else:
+    goes_deep = visit.node and not is_passing and (node["bound"] == UNBOUNDED or goal.worn != UNBOUNDED)
+    table = packed_size(corpus, board, rows, touched, scanned, goal.tracked) if goes_deep else 0
+    has_room = _has_room(nodes, board, desk, visit, touched, table or _delivery_size(corpus, board, touched, scanned))
+    if has_room and table:  # the node gets another task, for its table
+        first, end = pack(corpus, board, rows, touched, scanned, goal.tracked, visit.top)
+        _push(desk, visit, visit.node, first, end, PACKED, end, visit.dropped)
+    elif has_room:
+        dropped = visit.dropped
+        if goal.updates:
+            apply_change(corpus, goal, nodes, visit.node, board, desk, rows, touched)
+        if is_passing:
+            for at in range(touched):
+                board.roles[board.touched[at]] = KEPT
+        else:
+            dropped = _enter_children(corpus, goal, nodes, board, desk, visit, touched, dropped)
         _descend(corpus, goal, nodes, board, desk, visit, dropped * (corpus.scanner <= WIDE), stop)
+    desk.progress[0]["effort"] += _TOKEN_EFFORT * scanned + _TASK_EFFORT
+    wipe(board, touched)
+    return DONE if has_room else NEEDS_ROOM
+
+
+@inline
+def _expand_packed(corpus: Corpus, goal: Goal, nodes: Nodes, board: Board, desk: Desk, visit: _Visit) -> int:
+    rows = visit.rows
+    if nodes[visit.node]["size"] > LONGEST:
+        return TOO_LONG
+    if not _has_room(nodes, board, desk, visit, most_candidates(board.arena, rows), most_cells(board.arena, rows)):
+        return NEEDS_ROOM
+    touched, effort = count_packed(corpus, board, rows, goal.tracked, visit.top)
+    _enter_children(corpus, goal, nodes, board, desk, visit, touched, goal.tracked - 1)
+    _descend_packed(goal, nodes, board, desk, visit)
+    desk.progress[0]["effort"] += effort + _TASK_EFFORT
     wipe(board, touched)
     return DONE
+
+
+@inline
+def _enter_children(
+    corpus: Corpus, goal: Goal, nodes: Nodes, board: Board, desk: Desk, visit: _Visit, touched: int, dropped: int
+) -> int:
+    """`adopt` them, for as long as they are needed."""
+    dropped = adopt(goal, nodes, visit.node, board, desk, touched, dropped)
+    if _is_past_top(corpus, goal, nodes, desk, visit.node) and nodes[visit.node]["children"]:
+        _push(desk, visit, visit.node, FORGET, 0, 0, 0, 0)
+    return dropped
 
 
 @inline

@@ -14,8 +14,9 @@ from trodden.core.crew import Crew
 from trodden.core.events import SEQ, TIME, Field, Need, Origin
 from trodden.core.kind import Kind
 from trodden.core.result import Result
-from trodden.core.runs import Runs, changes, starts_of, take_rows
+from trodden.core.runs import Runs, changes
 from trodden.core.sessions import text
+from trodden.core.sessions.advice import none_frequent, none_wanted
 from trodden.core.sessions.database import Database
 from trodden.core.sessions.options import PatternQuery, SessionSettings
 from trodden.core.sessions.question import Question
@@ -90,6 +91,9 @@ class SessionKind(Kind[SessionSettings, Q]):
             database = database.where(in_time_range(database.times, query))
         return database.where(~self.repeats(database)) if settings.merge_repeats else database
 
+    def everything(self, snapshot: Snapshot[SessionSettings], query: Q, crew: Crew) -> Database:
+        return self.database(snapshot.units(crew), snapshot.settings, query)
+
     @abstractmethod
     def repeats(self, database: Database) -> Mask:
         """Flag the events of the steps that repeat the one before."""
@@ -102,7 +106,7 @@ class SessionKind(Kind[SessionSettings, Q]):
         """The best patterns, and how many there are in all."""
 
     def search(self, snapshot: Snapshot[SessionSettings], query: Q, crew: Crew) -> Result:
-        database, question = self.database(snapshot.units(crew), snapshot.settings, query), self.question(query)
+        database, question = self.everything(snapshot, query, crew), self.question(query)
         units = question.units_in(database)
         found = search(database, snapshot.names("item"), units, question, crew)
         return self.answer(found, units, snapshot, query, crew)
@@ -118,11 +122,9 @@ class SessionKind(Kind[SessionSettings, Q]):
         if total:
             return Result(patterns=patterns, total=total, units=units)
         if selection.frequent.size:
-            note = _none_wanted(found.goal.least, question)
+            note = none_wanted(found.goal.least, question)
         else:
-            note = _none_frequent(
-                self.database(snapshot.units(crew), snapshot.settings, query), found.goal.least, question
-            )
+            note = none_frequent(self.everything(snapshot, query, crew), found.goal.least, question)
         return Result(patterns=patterns, total=0, units=units, notes=(note,))
 
     def flat(self, patterns: pa.Table) -> pa.Table:
@@ -134,25 +136,3 @@ class SessionKind(Kind[SessionSettings, Q]):
     def sample(self) -> tuple[pa.Table, Mapping[str, object]]:
         times = [SECOND, 2 * SECOND] * 2
         return pa.table({"session": list("1122"), "time": times, "item": list("abab")}), {"min_support": 2}
-
-
-def keeping_rows(sessions: Runs, rows: Ints) -> Runs:
-    """These rows, which are in order of session and leave none empty."""
-    kept = np.zeros(sessions.rows, np.int8)
-    kept[rows] = 1
-    return Runs(take_rows(sessions.columns, rows), starts_of(kept)[sessions.starts], sessions.origins)
-
-
-def _none_frequent(database: Database, least: int, question: Question) -> str:
-    if not len(database):
-        return "There are no sessions in this time range." if question.query.filters_time else "There are no sessions."
-    by_occurrence = question.matching.by_occurrence
-    supports = np.bincount(database.items) if by_occurrence else database.supports(int(database.items.max()) + 1)
-    return f"No item has a support of {least:,}; the commonest has {supports.max():,}, so lower min_support."
-
-
-def _none_wanted(least: int, question: Question) -> str:
-    query = question.query
-    given = ["min_length"] * (query.min_length > 1) + ["min_confidence"] * bool(question.min_confidence)
-    given += [name for name in ("max_support", "starts_with", "ends_with", "contains") if getattr(query, name)]
-    return f"No pattern with a support of {least:,} or more meets {' and '.join(given)}; loosen that or min_support."

@@ -115,4 +115,7 @@ def _joined(shares: Sequence[_Share]) -> Nodes:
         nodes["parent"] += np.int32(shift) * (nodes["parent"] >= shared)
         pieces[0][share.firsts] = nodes[share.firsts]
         pieces.append(nodes[shared:])
-    return np.concatenate([piece.view(np.uint8) for piece in pieces]).view(NODE)
+    size = sum(piece.size for piece in pieces)
+    joined = np.empty(2 * size, NODE)[:size]
+    np.concatenate([piece.view(np.uint8) for piece in pieces], out=joined.view(np.uint8))
+    return joined

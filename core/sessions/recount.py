@@ -33,7 +33,7 @@ class SessionRecounter(Recounter[SessionSettings, PatternQuery]):
         self, snapshot: Snapshot[SessionSettings], query: PatternQuery, patterns: pa.Table, crew: Crew
     ) -> Recount:
         question = self._kind.question(query)
-        database = self._kind.database(snapshot.units(crew), snapshot.settings, query)
+        database = self._kind.everything(snapshot, query, crew)
         units, names = question.units_in(database), snapshot.names("item")
         sides = self.identities(patterns).columns
         *premises, supports = (_supports(side, database, names, question, crew) for side in sides)

@@ -57,6 +57,11 @@ def sprout(capacity: int) -> Nodes:
     return nodes
 
 
+def with_its_room(nodes: Nodes) -> Nodes:
+    """A trie is usually the start of a larger array. Growing into the rest spares a copy."""
+    return nodes.base if isinstance(nodes.base, np.ndarray) and nodes.base.dtype == NODE else nodes
+
+
 @inline
 def set_child(nodes: Nodes, index: int, parent: int, step: int, support: int, shape: Shape) -> None:
     node, above = nodes[index], nodes[parent]
@@ -138,33 +143,3 @@ def _copy_common(nodes: Nodes, least: int, copy: Nodes, stack: Codes) -> int:
             stack[height] = at
             height += copy[at]["children"] > 0
     return used
-
-
-def in_order(nodes: Nodes, least: int, ranks: Codes) -> Codes:
-    """The nodes with this much support, in order of their items' ranks, each before those that start with it."""
-    order = np.empty(nodes.size, np.int32)
-    return order[1 : _walk(nodes, least, ranks, np.empty(nodes.size, np.int64), order)]
-
-
-@kernel
-def _walk(nodes: Nodes, least: int, ranks: Codes, stack: Ints, order: Codes) -> int:
-    stack[0], height, count = 0, 1, 0
-    while height:
-        height -= 1
-        index = -stack[height] & UNBOUNDED
-        order[count] = index
-        count += 1
-        below = height
-        for at in range(nodes[index]["first"] + nodes[index]["children"] - 1, nodes[index]["first"] - 1, -1):
-            if nodes[at]["support"] >= least:
-                step = nodes[at]["step"]
-                stack[height] = -((2 * ranks[step >> 1] + (step & 1)) << 31 | at)
-                height += 1
-        sort_range(stack, below, height)
-    return count
-
-
-@kernel
-def flag_wanted(nodes: Nodes, chosen: Codes, shape: Shape, flags: NDArray[np.bool_]) -> None:
-    for at in range(chosen.size):
-        flags[at] = is_wanted(nodes, chosen[at], shape)

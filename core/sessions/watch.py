@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Literal, TypeVar
 
 import numpy as np
@@ -68,10 +69,7 @@ class CountingWatch(Watch[SessionSettings, Q]):
     ) -> Result | None:
         snapshot, query = now
         names, question = snapshot.names("item"), self.kind.question(query)
-
-        def everything() -> Database:
-            return self.kind.database(snapshot.units(crew), snapshot.settings, query)
-
+        everything = partial(self.kind.everything, snapshot, query, crew)
         if before:
             went, came = self._change(before, now)
             changed = went.items.size + came.items.size

@@ -2,7 +2,8 @@
 
 A table has a column for each step, with a few words for each session and a bit for each element. A word's sign says
 that the column has more of the session in later words. A row is the word of a session's first match, and the matches
-in it. A step is tried only if it was frequent one level up, and is given up once too many sessions have lacked it.
+in it. A step is tried only if it was frequent one level up: on whole columns if the pattern is in many of the sessions,
+and otherwise row by row, until too many have lacked it.
 """
 
 from trodden.core.arrays import Codes
@@ -148,7 +149,7 @@ def most_cells(arena: Codes, rows: Projection) -> int:
 
 @helper
 def count_packed(corpus: Corpus, board: Board, rows: Projection, least: int, top: int) -> tuple[int, int]:
-    """Tally the steps with this much support, and list them from `top` on. Returns their number and the rows tried."""
+    """Tally the steps with this much support, and list them from `top` on. Returns their number and the effort."""
     arena = board.arena
     theirs, is_base = arena[rows.first + _CANDIDATES], was_packed_here(arena, rows)
     words, spare = arena[arena[rows.first + _SESSIONS] + _WORDS], arena[arena[rows.first + _SESSIONS] + _SPARE]
@@ -195,6 +196,7 @@ def _reach(matches: int, later: int) -> int:
 
 @inline
 def _spread(arena: Codes, rows: Projection, column: int, later: int, kept: int) -> None:
+    """Write each row's reach to its word of a column; only the bits in `kept`, so that 0 wipes it."""
     for row in range(rows.first, rows.end, PACKED_ROW):
         arena[unsigned(column + arena[unsigned(row)])] = _reach(arena[unsigned(row + 1)], later) & kept
 
@@ -225,11 +227,8 @@ def refine(arena: Codes, rows: Projection, step: int, column: int, candidates: i
     first = end = _put_head(arena, top, column, joined, arena[rows.first + _SESSIONS], candidates)
     later = 0 if step & 1 or is_base else -1
     for row in range(rows.first, rows.end, PACKED_ROW):
-        word, reach = arena[unsigned(row)], _reach(arena[unsigned(row + 1)], later)
-        # A match in the very next word is too common for a branch.
-        moves = (arena[unsigned(column + word)] & reach == _MORE) & (joined == 0)
-        word += moves
-        matches = arena[unsigned(column + word)] & (reach | -widened(moves))
+        word = arena[unsigned(row)]
+        matches = arena[unsigned(column + word)] & _reach(arena[unsigned(row + 1)], later)
         while matches == _MORE:
             word, matches, head = word + 1, -1, first
             while head:

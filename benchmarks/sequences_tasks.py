@@ -1,0 +1,47 @@
+"""Closed, maximal and gap-constrained sequences, against the fastest of SPMF's algorithms for each task."""
+
+import math
+import resource
+from functools import partial
+
+from benchmarks.measure import Cost, arguments, print_table
+from benchmarks.sequences import SETS, Bench
+
+CLOSED = [["BIDE+"], ["CM-ClaSP"], ["CloFast"], ["CloSpan"]]
+MAXIMAL = [["VMSP"], ["MaxSP"]]
+GAP_OF_3 = [["SPAM", 1, 1000, 3], ["CM-SPAM", 1, 1000, "", 3]]
+SELECTS = [
+    *((name, SETS[name][0], {"select": "closed"}, CLOSED) for name in ("bms2", "sign", "leviathan")),
+    *((name, SETS[name][0], {"select": "maximal"}, MAXIMAL) for name in ("bms1", "sign", "retail")),
+]
+GAPS = [(name, least, {"max_gap": 3}, GAP_OF_3) for name, least in (("msnbc", 600), ("sign", 5), ("leviathan", 20))]
+PATIENCE = 7
+"""SPMF is stopped after this many CPU seconds."""
+
+
+def rows(bench):
+    for name, least, options, algorithms in SELECTS + GAPS:
+        warm, patterns = bench.warm(name, least, **options), bench.written()
+        best, fastest = Cost(PATIENCE, 0), None
+        for algorithm in algorithms:
+            limit = partial(resource.setrlimit, resource.RLIMIT_CPU, [math.ceil(best.cpu)] * 2)
+            try:
+                cost = bench.spmf(name, least, *algorithm, preexec_fn=limit)
+            except RuntimeError as error:
+                if "ended with -9" not in str(error):
+                    raise
+                continue
+            if cost < best:
+                best, fastest = cost, f"{algorithm[0]}, {bench.written():,} patterns"
+        [(option, value)] = options.items()
+        theirs, ratio = (f"{'' if fastest else 'over '}{figure:.3g}" for figure in (best.cpu, best.cpu / warm.cpu))
+        yield f"{name}-{least}", f"{option} {value}", patterns, warm.cpu, theirs, fastest or "none ended", ratio
+
+
+def main():
+    headings = ["case", "task", "patterns", "warm s", "SPMF s", "its fastest", "vs SPMF"]
+    print_table(headings, rows(Bench(arguments(__doc__).parse_args())))
+
+
+if __name__ == "__main__":
+    main()
