@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 
 from benchmarks.gps_data import geolife_csv
-from benchmarks.ingest import drain, taken_in
+from benchmarks.ingest import deliver, taken_in
 from benchmarks.live import cpu_seconds, fixes, megabytes, mosquitto, publish_packets, running
 from benchmarks.measure import TRODDEN, Cost, arguments, print_table, process_cost
 from tests.cluster.dask_processes import Cluster
@@ -96,7 +96,7 @@ def daemon_costs(scratch, devices=100_000, single=300_000, batched=5_000_000):
     with mosquitto(scratch) as broker, running(scratch, fleet_on(broker.url, "keepalive = 600")) as daemon:
         empty = megabytes(daemon.process)
         packets = publish_packets((b"gps/" + device, fix) for device, fix in fixes(single, devices))
-        cost = drain(daemon.process, broker, packets, lambda: taken_in(daemon, single))
+        cost = deliver(daemon.process, broker, packets, lambda: taken_in(daemon, single))
         yield "CPU µs for a point in an MQTT message of its own", cost.cpu / single * 1e6
         records = (b'{"device":"%b",%b' % (device, fix[1:]) for device, fix in fixes(batched - single, devices, single))
         while body := b"\n".join(islice(records, 50_000)):

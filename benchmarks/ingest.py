@@ -20,7 +20,7 @@ def messages(points, each):
             yield b"gps/" + device, b"[%b]" % b",".join(waiting.pop(device)) if each > 1 else waiting.pop(device)[0]
 
 
-def deliver(process, broker, packets, finish, rate):
+def deliver(process, broker, packets, finish, rate=None):
     """At a steady rate, or else as one backlog."""
     if rate:
         return cost_to(process, lambda: (flood(broker.port, packets, rate), finish()))
