@@ -159,7 +159,7 @@ class Follower:
     ) -> Iterator[Followed]:
         stamp, splitter = position.stamp, reader.splitter
         is_quiet = _is_quiet(stamp, now)
-        end = stamp.size if is_quiet and position.is_rotated else reader.end_of_rows(file, stamp.size, is_quiet)
+        end = stamp.size if is_quiet and position.is_finished else reader.end_of_rows(file, stamp.size, is_quiet)
         file.seek(splitter.offset)
         for block in splitter.blocks(file, end):
             decoded = list(reader.decoder.feed(reader.parse(block), now))

@@ -78,6 +78,8 @@ class MessageDecoder:
         if "json" in label:
             raise UsageError(f"the body {NOT_JSON}")
         source = Source(_HTTP, io.BytesIO(body), body[:HEAD_BYTES], is_plain=True).as_text(self._settings.encoding)
+        if b"\0" in source.head:
+            raise UsageError("the body is not text; post JSON, JSON Lines or CSV, not compressed")
         decoder = Decoder(self._table_planner)
         return merged(list(decoder.decode_all(Csv(source, decoder).read(source), now)))
 

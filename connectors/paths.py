@@ -38,9 +38,14 @@ def find_files(given: str) -> Files:
 
 def files_matching(pattern: str) -> list[str]:
     """The files of a glob, and those within the folders that it matches."""
-    matches = [pattern] if os.path.exists(pattern) else glob.glob(pattern, recursive=True)
+    matches = [pattern] if os.path.exists(pattern) else _glob(pattern)
     files = (file for match in matches for file in (_walk(match) if os.path.isdir(match) else [match]))
     return sorted({file for file in files if os.path.isfile(file) and not file.endswith(_UNFINISHED)})
+
+
+def _glob(pattern: str) -> list[str]:
+    """Excel keeps a lock file, named with ~$, beside each open workbook."""
+    return [match for match in glob.glob(pattern, recursive=True) if f"{os.sep}~$" not in os.sep + match]
 
 
 def is_hidden(path: str) -> bool:

@@ -37,6 +37,13 @@ class Position(msgspec.Struct, frozen=True):
     checksum: int = 0
     """Of all the bytes before the offset."""
     tail_checksum: int = 0
+    whole_size: int = -1
+    """The size with which it replaced another file."""
+
+    @property
+    def is_finished(self) -> bool:
+        """Whether nobody is expected to add to it, so that its last line needs no line break."""
+        return self.is_rotated or self.stamp.size == self.whole_size
 
     def advanced(self, file: IO[bytes], offset: int) -> "Position":
         checksum = _checksum(file, self.offset, offset, self.checksum)

@@ -33,14 +33,20 @@ def relocate(positions: Mapping[str, Position], stamps: Mapping[str, Stamp]) -> 
         position = positions[path]
         rotations = nearby.rotations(path, position)
         unseen.update(rotations)
-        candidates = [*nearby.renamed(position, rotations), *rotations, *({path} & stamps.keys())]
+        candidates = [*nearby.renamed(position, rotations), *rotations]
+        # A file with the same events under the same name is a new export, whichever file got the old one's inode.
+        if path in stamps:
+            candidates.insert(0 if position.has_events and not rotations else len(candidates), path)
         heirs = (c for c in candidates if c not in placed and _starts_as_read(c, position, nearby.stamps[c]))
         if heir := next(heirs, None):
             is_rotated = position.is_rotated or heir != path
             if is_rotated or heir in stamps:
-                placed[heir] = replace(position, stamp=nearby.stamps[heir], is_done=False, is_rotated=is_rotated)
+                stamp = nearby.stamps[heir]
+                placed[heir] = replace(
+                    position, stamp=stamp, is_done=False, is_rotated=is_rotated, whole_size=stamp.size
+                )
         elif path in stamps and not rotations and not position.is_rotated:
-            placed.setdefault(path, Position(position.origin, stamps[path]))
+            placed.setdefault(path, Position(position.origin, stamps[path], whole_size=stamps[path].size))
     return placed, unseen - placed.keys()
 
 

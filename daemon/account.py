@@ -30,15 +30,19 @@ class Account:
     def require_events(self) -> None:
         if self.accepted:
             return
-        for reason, _ in self.rejected.most_common():
-            if sample := self._first.get(reason):
-                raise UsageError(f"no row is usable: {sample.source}: {sample.detail.removesuffix('.')}")
+        if cause := self._commonest_cause():
+            raise UsageError(f"no row is usable: {cause}")
         raise UsageError(f"no row is usable: {self}" if self.rejected or self.ignored else "the input has no rows")
 
     def lines(self) -> list[str]:
         notes = list(self.notes)
         more = [f"and {len(notes) - _NOTES_SHOWN:,} more such notes"] if len(notes) > _NOTES_SHOWN else []
-        return [*notes[:_NOTES_SHOWN], *more, str(self)]
+        cause = self._commonest_cause()
+        return [*notes[:_NOTES_SHOWN], *more, *([cause] if cause else []), str(self)]
+
+    def _commonest_cause(self) -> str | None:
+        samples = (self._first[reason] for reason, _ in self.rejected.most_common() if reason in self._first)
+        return next((f"{sample.source}: {sample.detail.removesuffix('.')}" for sample in samples), None)
 
     def __str__(self) -> str:
         parts = [f"read {self.accepted:,} event{'' if self.accepted == 1 else 's'}"]

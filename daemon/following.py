@@ -57,4 +57,4 @@ def _tell_of(stream: Stream, decoded: Decoded) -> None:
         log.info("%s: %s", stream.name, note)
     for sample in decoded.samples:
         if sample.reason == "unreadable_file":
-            log.error("%s: %s: %s", stream.name, sample.source, sample.detail)
+            log.error("%s: %s", stream.name, sample.detail)

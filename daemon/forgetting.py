@@ -2,8 +2,10 @@
 
 import hashlib
 import sqlite3
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
+from ipaddress import ip_address
 from unicodedata import normalize
 
 import numpy as np
@@ -37,32 +39,47 @@ class Forgotten:
         refused = np.zeros(events.num_rows, np.bool_)
         for name in set(_IDENTITIES) & set(events.column_names) if self.until else ():
             ids = events[name].combine_chunks().dictionary_encode()
-            until = [self.until.get(self.digest(id or ""), -FOREVER) for id in ids.dictionary.to_pylist()]
+            until = [self._until(id or "") for id in ids.dictionary.to_pylist()]
             until_by_row = np.array([*until, -FOREVER])[ids.indices.cast(pa.int32()).fill_null(-1).to_numpy()]
             refused |= (times_of(events) <= until_by_row) | (in_future & (until_by_row != -FOREVER))
         return refused
+
+    def _until(self, identity: str) -> int:
+        names = {identity, identity[: identity.find(" ") + 1] or identity}
+        return max(self.until.get(self.digest(name), -FOREVER) for name in names)
 
 
 def erase(database: sqlite3.Connection, stream: str, identity: str) -> int:
     """Delete one id's events from the store, and return how many they were."""
     if stream not in (known := stream_kinds(database)):
         raise UsageError(f"the store has no stream {stream!r:.80}; {suggest(stream, known)}")
-    stored, until, identity = StoredStream(database, stream), clock.now(), normalize("NFC", identity)
+    stored, until, identity = StoredStream(database, stream), clock.now(), normalize("NFC", identity).strip()
+    # A visitor in an access log is an address, a space and an agent.
+    starts = [f"{identity} "] if _is_address(identity) else []
 
     def others(events: pa.Table) -> pa.Table:
         nonlocal until
         columns = [events[name].cast(pa.string()) for name in _IDENTITIES if name in events.column_names]
         if not columns:
             return events
-        theirs = reduce(pc.or_, [pc.equal(column, identity).fill_null(False) for column in columns])
+        matches = [pc.equal(column, identity) for column in columns]
+        matches += [pc.starts_with(column, start) for column in columns for start in starts]
+        theirs = reduce(pc.or_, [match.fill_null(False) for match in matches])
         times = times_of(events.filter(theirs))
         until = int(times.max(where=times <= clock.now() + MINUTE, initial=until))
         return events.filter(pc.invert(theirs))
 
     with transaction(database):
         erased = stored.rewrite(others)
-        stored.mark_forgotten(Forgotten.of(stored).digest(identity), until)
+        for name in identity, *starts:
+            stored.mark_forgotten(Forgotten.of(stored).digest(name), until)
     return erased
+
+
+def _is_address(text: str) -> bool:
+    with suppress(ValueError):
+        return bool(ip_address(text))
+    return False
 
 
 def scrub(database: sqlite3.Connection) -> None:

@@ -26,9 +26,10 @@ class Outbox:
     async def send(self, emission: Emission) -> str | None:
         """Returns what went wrong, if anything did."""
         self._unsent = self._unsent.followed_by(emission.changes)
-        # A destination that hangs gets no second emission on top of the first.
-        sending = self._sending = self._sending or asyncio.create_task(self._deliver(emission))
-        await asyncio.wait([sending], timeout=_SEND_SECONDS)
+        # A destination that hangs gets no second emission on top of the first, and no second wait.
+        if not (sending := self._sending):
+            sending = self._sending = asyncio.create_task(self._deliver(emission))
+            await asyncio.wait([sending], timeout=_SEND_SECONDS)
         if not sending.done():
             return "it takes nothing"
         self._sending, error = None, sending.exception()

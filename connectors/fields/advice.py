@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 
+from trodden.connectors.cells.arrays import DAMAGED
 from trodden.connectors.fields.expressions import TOPIC
 from trodden.core.events import Field, Origin
 
@@ -56,4 +57,5 @@ def _likely(field: Field | None, paths: list[str]) -> str:
 
 def listed(names: Collection[str]) -> str:
     shown = ", ".join(name[:60] for name in islice(names, 30)) + (", ..." if len(names) > 30 else "")
-    return f"the columns ({shown})"
+    hint = "; these are not UTF-8, so set encoding, for instance to cp1252" if DAMAGED in shown else ""
+    return f"the columns ({shown}{hint})"

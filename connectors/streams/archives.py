@@ -9,6 +9,7 @@ from trodden.connectors.streams.sources import Source, guarded
 from trodden.core.errors import UsageError
 
 _ZIP = b"PK\x03\x04"
+_ENCRYPTED = 1
 _WORKBOOK_PARTS = (b"[Content_Types].xml", b"xl/work", b"opendocument.spreadsheet")
 
 
@@ -26,6 +27,8 @@ def members_of(source: Source) -> Iterator[tuple[str, IO[bytes]]]:
         if source.head.startswith(_ZIP):
             with zipfile.ZipFile(source.seekable()) as archive:
                 members = archive.infolist()
+                if any(member.flag_bits & _ENCRYPTED for member in members):
+                    raise UsageError("the archive has a password; unpack it first")
                 check_expansion(sum(m.compress_size for m in members), sum(m.file_size for m in members))
                 for member in members:
                     if not member.is_dir() and not is_hidden(member.filename):

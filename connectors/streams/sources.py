@@ -16,6 +16,7 @@ from trodden.connectors.limits import MIB, check_document_size, check_expansion
 from trodden.core.errors import UsageError
 
 HEAD_BYTES = 64 * 1024
+_PZSTD = b"P*M\x18"  # a skippable frame, by which xopen does not know Zstandard
 
 
 class Source(NamedTuple):
@@ -33,7 +34,7 @@ class Source(NamedTuple):
         """The input, decompressed if it is compressed."""
         head = file.read(HEAD_BYTES)
         packed = _stream_of(chain([head], chunks_of(file)))
-        unpacked = xopen(packed, "rb", threads=0)
+        unpacked = xopen(packed, "rb", threads=0, format="zst" if head.startswith(_PZSTD) else None)
         if unpacked is not packed:
             return _derived(name, _within_expansion(unpacked, packed))
         if not file.seekable():

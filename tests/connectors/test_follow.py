@@ -146,6 +146,29 @@ def test_a_longer_export_gives_only_its_new_rows(log, daemon):
     assert daemon.seconds() == [2]
 
 
+@pytest.mark.parametrize("start", [lines(1), ""])
+def test_an_export_that_came_in_one_piece_needs_no_last_line_break(tmp_path, log, daemon, start):
+    log.write_text(HEADER + lines(1))
+    assert daemon.seconds() == [1]
+    (tmp_path / "draft").write_text(HEADER + start + lines(2, 3).rstrip())
+    (tmp_path / "draft").rename(log)
+    assert (daemon.seconds(), daemon.seconds(2 * QUIET)) == ([2], [3])
+
+
+def test_another_file_with_the_inode_of_a_replaced_one_is_not_followed(tmp_path, log, daemon):
+    log.write_text(HEADER + lines(1))
+    assert daemon.seconds() == [1]
+    append(log.rename(tmp_path / "other.txt"), lines(8, 9))
+    log.write_text(HEADER + lines(1, 2))
+    assert daemon.seconds() == [2]
+
+
+def test_the_lock_file_of_an_open_workbook_is_no_input(tmp_path, log, daemon):
+    log.write_text(HEADER + lines(1))
+    (tmp_path / "~$van.csv").write_bytes(bytes(165))
+    assert daemon.seconds(2 * QUIET) == [1]
+
+
 def test_repeats_are_numbered_from_the_start_of_the_file_after_a_restart(log):
     daemon = Daemon(log, kind_named("ranges").load())
     log.write_text("a_min,a_max\n1,2\n1,2\n")

@@ -88,6 +88,7 @@ TRACKS = {
     "van.csv.bz2": bz2.compress(CSV),
     "van.csv.xz": lzma.compress(CSV),
     "van.csv.zst": pa.compress(CSV, "zstd", asbytes=True),
+    "van.csv.zst.1": b"P*M\x18\4\0\0\0size" + pa.compress(CSV, "zstd", asbytes=True),  # as pzstd starts
     "van.json": json.dumps(OBJECTS, indent=1),
     "van.jsonl": "\n\n".join(map(json.dumps, OBJECTS)),
     "van.geojson": collection(*(feature("Point", [o["lon"], o["lat"], 9], time=o["time"]) for o in OBJECTS)),

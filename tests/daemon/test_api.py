@@ -71,7 +71,9 @@ def test_errors_are_one_sentence_of_json(daemon, path, status, words):
 
 
 @pytest.mark.parametrize(
-    ("body", "status"), [(b"", 400), (b"{", 400), (b"a,b\n1,2\n", 400), (b" " * (2**24 + 1), 413)], ids=range(4)
+    ("body", "status"),
+    [(b"", 400), (b"{", 400), (b"\x1f\x8b\0", 400), (b"a,b\n1,2\n", 400), (b" " * (2**24 + 1), 413)],
+    ids=range(5),
 )
 def test_an_unusable_body(daemon, body, status):
     assert daemon.http.post("/v1/streams/fleet/events", content=body).status_code == status

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import random
 import signal
 import time
@@ -222,6 +223,21 @@ max_patterns = 2
     assert (daemon.log.count("max_patterns"), daemon.log.count("a.json"), daemon.problems()) == (1, 1, {})
     (daemon.folder / "in-the-way").unlink()
     daemon.until(lambda: not daemon.status()["reports"]["blocked"])
+
+
+def test_forgetting_an_address_forgets_each_of_its_visitors_and_no_other(daemons):
+    daemon = daemons('[streams.fleet]\nkind = "paths"').start()
+    users = ["192.0.2.1", "192.0.2.1 Firefox/1", "192.0.2.1 Safari/2", "192.0.2.10 Firefox/1", "Ann", "Ann Lee"]
+    daemon.post(clicks := [{"user": user, "time": 1, "item": "/"} for user in users])
+    erased = [trodden("forget", "fleet", id, cwd=daemon.folder).stdout.split()[1] for id in ("192.0.2.1", "Ann")]
+    assert (erased, daemon.post(clicks)) == (["3", "1"], {"accepted": 2, "rejected": {"forgotten": 4}})
+
+
+def test_a_destination_that_hangs_holds_up_the_others_only_once(daemons):
+    daemon = daemons(FLEET + '[streams.fleet.reports.now]\nevery = 0.01\nsend_to = ["file:pipe.json"]')
+    os.mkfifo(daemon.folder / "pipe.json")
+    daemon.start().until(lambda: daemon.metric("trodden_reports_failed_total") > 100)
+    assert daemon.status()["reports"]["now"] == ["it takes nothing"]
 
 
 def test_the_example_config_works(daemons, broker):
