@@ -19,12 +19,12 @@ from trodden.core.window import Window
 
 # Counts at which a fresh search of the window takes over half a second.
 THRESHOLDS = {
-    "bms2": 11,
-    "kosarak": 52,
+    "bms2": 10,
+    "kosarak": 51,
     "msnbc": 130,
     "fifa": 1650,
     "sign": 28,
-    "leviathan": 24,
+    "leviathan": 23,
     "bible": 120,
     "retail": 205,
 }

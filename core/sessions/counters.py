@@ -139,12 +139,12 @@ class Counters:
             walk(change, goal, self._grower, crew.flag)
 
     def _doubtful(self, before: Goal) -> Codes:
-        """The nodes that may have frequent children outside the trie."""
+        """The nodes that may have frequent children outside the trie, in order. Some may come twice."""
         grower, goal = self._grower, self._goal(_TRACKED)
         if goal.least < before.least or goal.may_join != before.may_join:
             nodes = np.arange(grower.nodes.size, dtype=np.int32)
         else:
-            nodes = np.unique(grower.desk.doubts[: grower.progress["doubts"]])
+            nodes = np.sort(grower.desk.doubts[: grower.progress["doubts"]])
         return nodes[: _keep_doubtful(grower.nodes, goal, nodes)]
 
     def _settle(self, index: Index, doubtful: Codes, crew: Crew) -> None:

@@ -101,6 +101,6 @@ def _with_room(array: NDArray[Any], kept: int, size: int, most: int = _LARGEST_A
     """Pages that are never written cost nothing, so room is made generously."""
     if size <= array.size:
         return array
-    larger = np.empty(max(size, min(4 * array.size, most)), array.dtype)
+    larger = np.empty(max(size, min(8 * array.size, most)), array.dtype)
     larger[:kept].view(np.uint8)[:] = array[:kept].view(np.uint8)
     return larger

@@ -17,6 +17,8 @@ _SCANNING, _SCANNING_EVENT = 15, 0.75
 _PASSING, _PASSING_EVENT = 12, 4
 _SCANS_TO_START_A_SWEEP = 3
 _TRIED_FOR_ONE_FOUND = 4
+_MOST_TO_WEIGH = 2**17
+"""For more nodes, a plan would cost more than it could save on one sweep from the root."""
 
 
 class _Costs(NamedTuple):
@@ -38,6 +40,8 @@ def plan_recounts(nodes: Nodes, doubtful: Codes, starts: Ints) -> tuple[Codes, C
     """
     due = np.empty(min(nodes.size, int(nodes["size"][doubtful].sum()) + 1), np.int32)
     due = np.sort(due[: _mark_ancestors(nodes, doubtful, due)])
+    if due.size > _MOST_TO_WEIGH:
+        return due[:1], due[:0]
     parents, by_size = np.searchsorted(due, nodes["parent"][due]), np.argsort(nodes["size"][due], kind="stable")
     is_doubtful, is_swept, has_children = np.zeros((3, due.size), np.bool_)
     is_doubtful[np.searchsorted(due, doubtful)] = has_children[parents[1:]] = True

@@ -119,27 +119,26 @@ def sort_range(values: Codes | Ints, start: int, end: int) -> None:
 
 
 def without_rare(nodes: Nodes, least: int) -> Nodes:
-    """A copy of the nodes that have this much support and are still in use. Bounds take in the others."""
-    copy = np.empty(2 * nodes.size, NODE)
-    return copy[: _copy_common(nodes, least, copy, np.empty(nodes.size, np.int32))]
+    """Close up the nodes that have this much support, in place. Bounds take in the others."""
+    return nodes[: _close_up(nodes, least, np.empty(nodes.size + 1, np.int32))]
 
 
 @kernel
-def _copy_common(nodes: Nodes, least: int, copy: Nodes, stack: Codes) -> int:
-    copy[0], stack[0], height, used = nodes[0], 0, 1, 1
-    while height:
-        height -= 1
-        index, first = stack[height], used
-        node = copy[index]
-        for at in range(node["first"], node["first"] + node["children"]):
-            if nodes[at]["support"] < least:
-                node["bound"] = max(node["bound"], nodes[at]["support"])
-            else:
-                copy[used] = nodes[at]
-                copy[used]["parent"] = index
-                used += 1
-        node["first"], node["children"] = first, used - first
-        for at in range(used - 1, first - 1, -1):
-            stack[height] = at
-            height += copy[at]["children"] > 0
-    return used
+def _close_up(nodes: Nodes, least: int, places: Codes) -> int:
+    places[0] = 0
+    for index in range(nodes.size):
+        node = nodes[index]
+        places[index + 1] = places[index] + (node["support"] >= least)
+        if 0 < node["support"] < least:  # what a moved node leaves behind has none
+            nodes[node["parent"]]["bound"] = max(nodes[node["parent"]]["bound"], node["support"])
+    for index in range(nodes.size):
+        node = nodes[index]
+        if node["support"] >= least:
+            first, end = places[node["first"]], places[node["first"] + node["children"]]
+            node["parent"], node["first"], node["children"] = (
+                places[node["parent"]] if index else -1,
+                first,
+                end - first,
+            )
+            nodes[places[index]] = node
+    return int(places[-1])

@@ -30,6 +30,7 @@ KINDS = list(OWN)
 def vary_upkeep(monkeypatch, seed):
     """Take the ways that only a large window would: recounts apart or in sweeps, tidying, and thrift."""
     monkeypatch.setattr("trodden.core.sessions.sweeps._FINDING", [0, 5, 1000][seed % 7 % 3])
+    monkeypatch.setattr("trodden.core.sessions.sweeps._MOST_TO_WEIGH", 10**6 * (seed % 17 % 6 != 5))
     monkeypatch.setattr("trodden.core.sessions.counters._GROWTH_BEFORE_TIDYING", 3 * (seed % 11 % 2))
     monkeypatch.setattr("trodden.core.sessions.counters._THRIFT", -1 if seed % 13 % 4 == 1 else 1)
 
