@@ -2,6 +2,7 @@
 
 import math
 import resource
+import signal
 from functools import partial
 
 from benchmarks.measure import Cost, arguments, print_table
@@ -17,6 +18,7 @@ SELECTS = [
 GAPS = [(name, least, {"max_gap": 3}, GAP_OF_3) for name, least in (("msnbc", 600), ("sign", 5), ("leviathan", 20))]
 PATIENCE = 7
 """SPMF is stopped after this many CPU seconds."""
+KILLED = 256 - signal.SIGKILL
 
 
 def rows(bench):
@@ -28,7 +30,7 @@ def rows(bench):
             try:
                 cost = bench.spmf(name, least, *algorithm, preexec_fn=limit)
             except RuntimeError as error:
-                if "ended with -9" not in str(error):
+                if f"ended with {KILLED}" not in str(error):
                     raise
                 continue
             if cost < best:
