@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 
 from trodden.core.arrays import Ints
 from trodden.core.errors import UsageError
-from trodden.core.events import Origin
+from trodden.core.events import Origin, times_of
 from trodden.core.runs import changes
 from trodden.core.times import SECOND
 from trodden.core.vocabulary import Vocabulary
@@ -22,7 +22,7 @@ class Stamper:
     def __init__(self, origin: Origin, *, with_places: bool) -> None:
         self._origin = origin
         self._with_places = with_places
-        self._rows = 0
+        self._rows = self._first_time = 0
         self._sessions = Vocabulary()
         self._lengths = np.zeros(0, np.int64)
 
@@ -31,11 +31,22 @@ class Stamper:
             return self._with_positions(events)
         if not self._with_places or (self._origin.is_file and "seq" in events.column_names):
             return events
-        places = pa.array(_earlier_in_run(messages) + (FIRST_PLACE + self._rows))
-        self._rows += events.num_rows if self._origin.is_file else 0
+        places = pa.array(
+            self._places_in_file(events) if self._origin.is_file else FIRST_PLACE + _earlier_in_run(messages)
+        )
         if "seq" in events.column_names:
             events, places = events.drop_columns("seq"), pc.coalesce(events["seq"], places)
         return events.append_column("seq", places)
+
+    def _places_in_file(self, events: pa.Table) -> Ints:
+        """A rotated log may go on within a second, so the rows of a file's first time follow those of other files."""
+        times = times_of(events)
+        if not self._rows and times.size:
+            self._first_time = int(times[0])
+        places = np.arange(FIRST_PLACE + self._rows, FIRST_PLACE + self._rows + times.size)
+        places[times == self._first_time] -= FIRST_PLACE // 2
+        self._rows += times.size
+        return places
 
     def _with_positions(self, events: pa.Table) -> pa.Table:
         """Each id becomes a session of this file alone, whose positions are its times in seconds."""

@@ -130,6 +130,12 @@ def test_clicks_of_one_time_keep_their_order_and_count_once():
     assert mined("paths", events, select="maximal") == [["c", "a", "b"]]
 
 
+def test_a_log_that_is_rotated_within_a_second_keeps_its_order():
+    rows = clicks("z yxwv u")
+    events = completed("paths", "log", rows[3:4], rows[4:]) + completed("paths", "log.1", rows[:1], rows[1:3])
+    assert mined("paths", events, select="maximal") == [list("zyxwvu")]
+
+
 def test_a_message_is_stamped_alike_in_any_batch():
     rows = clicks("cab")
     alone = completed("paths", "topic", rows[1:], is_file=False, messages=[0, 0])
