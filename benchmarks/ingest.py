@@ -74,7 +74,7 @@ def rows(scratch):
     }
     plain = None
     for name, (points, run, *options) in runs.items():
-        cost = run(scratch, points, *options)
+        cost = min(run(scratch, points, *options) for _ in range(3))
         micros, rate = cost.cpu / points * 1e6, points / cost.wall
         plain = plain or (micros, rate)
         yield name, micros, rate, plain[0] / micros, rate / plain[1]
@@ -82,7 +82,7 @@ def rows(scratch):
 
 def steady_rows(scratch):
     for rate in 200, 2000, 10_000:
-        points = 10 * rate
+        points = max(10 * rate, 8000)
         plain, ours = plain_loop(scratch, points, rate), over_mqtt(scratch, points, 1, "5", rate)
         yield rate, plain.cpu / points * 1e6, ours.cpu / points * 1e6, plain.cpu / ours.cpu
 
