@@ -29,12 +29,15 @@ def _rise_within(owners: Ints, times: Ints) -> bool:
 
 
 def distinct_in_order(events: Columns, owners: Ints, names: Mapping[str, Names]) -> tuple[Columns, Ints]:
-    """Sort events and their owners, and drop repeats. The arrays given may be changed.
+    """Sort events and their owners, and drop repeats. `events` and its arrays may be changed.
 
     A negative `seq` is only an event's place in its message: it makes no other event, and the least one stays.
     """
     if (order := order_by(owners, events["time"])) is not None:
-        events, owners = take_rows(events, order), owners[order]
+        owners = owners[order]
+        for name in events:  # one at a time, so that each can take the memory of the one before
+            events[name] = events[name][order]
+        del order
     opens = changes(owners) | changes(events["time"])
     if opens.all():
         return events, owners

@@ -86,7 +86,9 @@ class Window(Generic[S]):
         if not (probes := fresh + self._expire(horizon)):
             return 0
         touched = [part for batch in _in_batches(probes) for part in self._take_near(batch)] if self._shards else []
-        events, redone = concat_rows(touched + fresh), sum(part["time"].size for part in touched)
+        events, redone = dict(concat_rows(touched + fresh)), sum(part["time"].size for part in touched)
+        for parts in fresh, probes, touched:  # so that the sort can reuse their memory
+            parts.clear()
         if not (inside := horizon.holds(events["time"])).all():
             events = take_rows(events, inside)
         if not inside.any():
