@@ -10,6 +10,7 @@ from aiomqtt import MqttError
 
 from trodden.connectors.mqtt.client import Connection, cause_of, connect
 from trodden.connectors.mqtt.filters import cover
+from trodden.connectors.mqtt.inbox import GATHER_SECONDS
 from trodden.connectors.mqtt.options import Broker, MqttOptions
 from trodden.connectors.mqtt.session import Session
 from trodden.daemon.dispatch import deliveries_of
@@ -58,6 +59,7 @@ class Link:
     async def finish(self) -> None:
         """Take no further batch, so that a clean stop leaves none committed but unacknowledged."""
         if self._ingest.is_writable:
+            await asyncio.sleep(1.5 * GATHER_SECONDS)  # what is being gathered at QoS 0 would not come again
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._handling.acquire(), _FINISH_SECONDS)
 
