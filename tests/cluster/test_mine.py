@@ -207,7 +207,7 @@ def test_a_search_that_nobody_waits_for_stops_and_leaves_nothing(cluster):
     assert thread.is_alive()
     job._crew.stop()
     thread.join()
-    until(lambda: not any(cluster.client.run(lambda dask_worker: len(dask_worker.state.tasks)).values()), 30)
+    until(lambda: not any(cluster.client.run(lambda dask_worker: len(dask_worker.state.tasks)).values()))
 
 
 def test_dask_listens_on_loopback_only(cluster):

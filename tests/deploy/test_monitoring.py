@@ -65,7 +65,7 @@ def series(http, query):
 @pytest.mark.parametrize("panel", PANELS, ids=lambda panel: panel["title"])
 def test_a_panel_has_data_with_the_labels_of_its_legend(prometheus, panel):
     for target in panel["targets"]:
-        for found in until(lambda: series(prometheus, target["expr"]), 20):  # noqa: B023
+        for found in until(lambda: series(prometheus, target["expr"])):  # noqa: B023
             assert set(re.findall(r"{{(\w+)}}", target["legendFormat"])) <= found["metric"].keys()
 
 
@@ -80,4 +80,4 @@ def test_prometheus_has_loaded_the_rules(prometheus):
     def health():
         return [rule["health"] for rule in prometheus.get("/api/v1/rules").json()["data"]["groups"][0]["rules"]]
 
-    until(lambda: health() == ["ok"] * len(RULES), 20)
+    until(lambda: health() == ["ok"] * len(RULES))

@@ -154,6 +154,7 @@ def test_overlapping_filters_and_two_streams_on_one_topic_count_each_message_onc
     for stream in "fleet", "copy":
         daemon.wait_for_events(93, stream)
         assert daemon.status(stream)["accepted"] == 93
+    daemon.until(lambda: daemon.metric("trodden_messages_total") >= 93)
     assert daemon.metric("trodden_messages_total") == 93
 
 
@@ -164,6 +165,7 @@ def test_topics_changed_in_the_config_are_unsubscribed(daemons, mosquitto):
     daemon.start()
     publish(mosquitto.url, [("old/van", {}), *messages(convoy())])
     daemon.wait_for_events(93)
+    daemon.until(lambda: daemon.metric("trodden_messages_total") >= 93)
     assert daemon.metric("trodden_messages_total") == 93
 
 

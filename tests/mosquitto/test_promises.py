@@ -84,7 +84,7 @@ def test_a_miner_that_raises_harms_no_other_stream(daemons, mosquitto):
     daemon.start(command=tampered.command("fail", "trodden.core.colocations.watch:ColocationWatch.update"))
     daemon.until(lambda: daemon.status("trees")["reports"]["now"] == ["ZeroDivisionError"])
     publish(mosquitto.url, messages(convoy()))
-    daemon.until(lambda: daemon.get("/v1/streams/fleet/reports/now")["total"])
+    daemon.until(lambda: daemon.get("/v1/streams/fleet/reports/now")["input"]["events"] == 93)
     assert daemon.metric("trodden_reports_failed_total", stream="trees") > 0
     assert daemon.post([{"feature": "oak", "x": 0, "y": 0}], "trees")["accepted"] == 1
     assert daemon.http.get("/v1/streams/trees/patterns").json() == {"error": "trodden failed; its log has the cause"}
