@@ -124,13 +124,14 @@ class Ledger:
     def _drop_repeats(self, stream: Stream) -> None:
         """Once they may be half of the store, as when a followed file is published anew each night."""
         stored, known = self._stored[stream], self._distinct_at_least
+        count = stored.count()
 
         def is_bloated() -> bool:
-            return stored.count() > 2 * known[stream] + _HARMLESS_REPEATS
+            return count > 2 * known[stream] + _HARMLESS_REPEATS
 
         if is_bloated():
             snapshot = stream.settled()
-            known[stream] = stored.count() if snapshot.crowded else snapshot.events
+            known[stream] = count if snapshot.crowded else snapshot.events
         if is_bloated():
             with transaction(self._database):
                 stored.rewrite(repeat_dropper())

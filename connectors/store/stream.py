@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from trodden.core.errors import UsageError
 from trodden.core.events import concat_events, times_of
+from trodden.core.horizon import Horizon
 from trodden.core.times import FOREVER, NO_TIME
 
 _BATCH_EVENTS = 2**18
@@ -140,8 +141,7 @@ class StoredStream:
         """Make these batches one, without the events behind the edge."""
         [held] = self._database.execute("SELECT held FROM batches WHERE id = ?", ids[:1]).fetchone()
         events = concat_events([self._take(id) for id in ids])
-        times = times_of(events)
-        self.append(events.filter((times > edge) | (times == NO_TIME)), held=held)
+        self.append(events.filter(Horizon(FOREVER, edge).holds(times_of(events))), held=held)
 
     def _ids(self, condition: str, *values: object) -> list[int]:
         return sorted(id for [id] in self._rows(f"SELECT id FROM batches WHERE stream = ?1 AND {condition}", *values))

@@ -36,15 +36,3 @@ def put(plane: Words, bit: int) -> None:
 @lean
 def drop(plane: Words, bit: int) -> None:
     plane[bit >> 5] = word_at(plane, bit >> 5) & ~(1 << (bit & 31))
-
-
-@lean
-def ones(word: int) -> int:
-    word -= word >> 1 & 0x55555555
-    word = (word & 0x33333333) + (word >> 2 & 0x33333333)
-    return ((word + (word >> 4)) & 0x0F0F0F0F) * 0x01010101 >> 24 & 0xFF
-
-
-@lean
-def lowest(word: int) -> int:
-    return ones((word & -word) - 1)

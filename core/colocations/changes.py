@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Ints, Mask
-from trodden.core.colocations.bits import WORD, drop, has, lowest, word_at
+from trodden.core.bitcount import lowest_bit
+from trodden.core.colocations.bits import WORD, drop, has, word_at
 from trodden.core.colocations.grid import Grid, gather
 from trodden.core.colocations.marks import Marks, inherited, weight_of
 from trodden.core.colocations.sites import Census
@@ -166,7 +167,7 @@ def _reopen_dependants(
             if not marks.prints.size:
                 members, dependants = 0, members
             while members:
-                bit = lowest(members)
+                bit = lowest_bit(members)
                 dependants |= (word_at(marks.prints, word * WORD + bit) & field == gone) << bit
                 members &= members - 1
             marks.open[word] |= dependants

@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Ints, Mask
-from trodden.core.colocations.bits import WORD, Words, lowest, ones, word_at
+from trodden.core.bitcount import count_bits, lowest_bit
+from trodden.core.colocations.bits import WORD, Words, word_at
 from trodden.core.colocations.sites import Census
 from trodden.core.jit import StopFlag, kernel, lean, stopped
 
@@ -73,9 +74,9 @@ def stripe_words(census: Census, feature: int, stripe: int) -> tuple[int, int]:
 @lean
 def weight_of(census: Census, feature: int, word: int, bits: int) -> int:
     first = census.firsts[feature] + word * WORD
-    weight, heavy = ones(bits), bits & word_at(census.heavy, first >> 5)
+    weight, heavy = count_bits(bits), bits & word_at(census.heavy, first >> 5)
     while heavy:
-        weight += census.weights[first + lowest(heavy)] - 1
+        weight += census.weights[first + lowest_bit(heavy)] - 1
         heavy &= heavy - 1
     return weight
 

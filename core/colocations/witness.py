@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Ints
-from trodden.core.colocations.bits import WORD, drop, has, lowest, word_at
+from trodden.core.bitcount import lowest_bit
+from trodden.core.colocations.bits import WORD, drop, has, word_at
 from trodden.core.colocations.grid import Grid, entry, near, row_of
 from trodden.core.colocations.marks import Marks, stripe_words, stripes_of
 from trodden.core.colocations.sites import Census
@@ -93,7 +94,7 @@ def _settle_stripe(
     first, last = stripe_words(census, feature, stripe)
     for word in range(first, last):
         while marks.open[np.uint64(block + word)] and bound >= least and not stopped(stop):
-            site = census.firsts[feature] + word * WORD + lowest(word_at(marks.open, block + word))
+            site = census.firsts[feature] + word * WORD + lowest_bit(word_at(marks.open, block + word))
             search.clique[root] = site
             placed = _guess(grid, marks, search, root)
             if placed == search.clique.size or (placed > 1 and _backtrack(grid, marks, search, root, stop)):

@@ -7,6 +7,7 @@ from llvmlite import ir
 from numba.extending import intrinsic
 
 from trodden.core.arrays import Codes
+from trodden.core.bitcount import count_bits, highest_bit, lowest_bit
 from trodden.core.jit import inline
 from trodden.core.sessions.corpus import ITEM_SHIFT, LANES
 
@@ -43,27 +44,13 @@ def _define_meeting(typing_context: Any, words: Any, ours: Any, theirs: Any) -> 
     return numba.int64(words, numba.int64, numba.int64), generate
 
 
-def _instruction(name: str, *more: Any) -> Any:
-    def define(typing_context: Any, bits: Any) -> Any:
-        return numba.int64(numba.int64), lambda _, builder, __, arguments: getattr(builder, name)(*arguments, *more)
-
-    return intrinsic(define)
-
-
-_holding, _meeting, _ones = intrinsic(_define_holding), intrinsic(_define_meeting), _instruction("ctpop")
-_64_IF_NONE = ir.IntType(1)(0)
-_zeros_below, _zeros_above = _instruction("cttz", _64_IF_NONE), _instruction("ctlz", _64_IF_NONE)
+_holding, _meeting = intrinsic(_define_holding), intrinsic(_define_meeting)
 
 
 @inline
 def count_meeting(words: Codes, ours: int, theirs: int) -> int:
     """How many of the `LANES` pairs of words from these two on share a bit."""
-    return int(_ones(_meeting(words, ours, theirs)))
-
-
-@inline
-def count_bits(bits: int) -> int:
-    return int(_ones(bits))
+    return count_bits(_meeting(words, ours, theirs))
 
 
 @inline
@@ -73,7 +60,7 @@ def find_item(tokens: Codes, start: int, end: int, item: int) -> int:
     while (found == 0) & (start + LANES < end):
         start += LANES
         found = _holding(tokens, start, item)
-    return int(start + _zeros_below(found))
+    return start + lowest_bit(found)
 
 
 @inline
@@ -83,5 +70,5 @@ def find_last_item(tokens: Codes, start: int, end: int, item: int) -> int:
         first = max(end - LANES, 0)
         found = _holding(tokens, first, item) & (1 << end - first) - 1
         if (found != 0) | (first <= start):
-            return int(first + 63 - _zeros_above(found))
+            return first + highest_bit(found)
         end = first

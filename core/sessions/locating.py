@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Ints, Mask
+from trodden.core.bitcount import count_bits
 from trodden.core.jit import StopFlag, inline, kernel, lean, stopped, unsigned, widened
 from trodden.core.sessions.containment import after_step, find_element
 from trodden.core.sessions.corpus import ADJACENT, ITEM_SHIFT, JOINABLE, TIMED, WIDE, Corpus
 from trodden.core.sessions.goal import TASK, Records
 from trodden.core.sessions.grower import Grower
 from trodden.core.sessions.index import Index, bitmap_of_step
-from trodden.core.sessions.lanes import count_bits
 from trodden.core.sessions.options import LONGEST
 from trodden.core.sessions.scanners.board import COPIED, IN_CORPUS, SCRAP
 from trodden.core.sessions.scanners.choice import put_row, row_cells
