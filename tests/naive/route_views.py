@@ -219,12 +219,13 @@ def passages(events, settings, first, second, near):
 
 
 def segments(events, settings):
-    """The passes between each two places, each with the number of its trip."""
+    """The passes between each two places, each with the number of its trip, and whether it starts at an end of it."""
     found = defaultdict(list)
     trips = routes.aligned(list(routes.aligned(routes.trips_of(events, settings))))
     for number, (device, visits) in enumerate(trips):
         for a, b in pairwise(visits):
-            found[a.place, b.place].append((number, Span(device, a.time, b.time)))
+            is_at_end = bool(a.at) and min(math.dist(a.at, end.at) for end in (visits[0], visits[-1])) <= 500
+            found[a.place, b.place].append((number, Span(device, a.time, b.time), is_at_end))
     return found
 
 

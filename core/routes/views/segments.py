@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from trodden.core.routes.roads.streets import Lines, Streets
 
 _FREE_FLOWING = 0.1  # the quantile of a segment's times that counts as unhindered
+_TERMINUS = 500.0  # metres from an end of its trip within which a vehicle lays over, loads or parks
 
 
 class SegmentsView(CountingView):
@@ -68,7 +69,9 @@ class SegmentsView(CountingView):
         def described(best: Ints, members: Members) -> dict[str, Any]:
             line, own = entries(members), micros[members.items]
             km, (free, median) = _km(line), members.quantiles(own, [_FREE_FLOWING, 0.5]).T
-            lost = np.bincount(members.rows, np.maximum(own - free[members.rows], 0).round(), members.size)
+            delays = np.maximum(own - free[members.rows], 0).round()
+            delays[_are_at_an_end(trips, firsts[members.items], units[members.items])] = 0
+            lost = np.bincount(members.rows, delays, members.size)
             used, at = np.unique(np.stack([tails[best], heads[best]], axis=1).reshape(-1), return_inverse=True)
             titles = texts_at(_titles(places.take(used)), at)
             lengths, points, via = np.full(best.size, 2), line.reshape(-1, 3), {}
@@ -115,6 +118,14 @@ def _trips_during(snapshot: Snapshot[RouteSettings], query: RouteQuery, executor
     """Return the trips that are under way at any time from `since` to `until`."""
     trips, (since, until) = stretches_in_range(snapshot, query).units(executor) or no_trips(), time_bounds(query)
     return trips.where((trips.heads["end"] >= since) & (trips.heads["start"] < until))
+
+
+def _are_at_an_end(trips: Runs, visits: Ints, numbers: Ints) -> Mask:
+    """Flag the visits near the first or the last of their trips, which have these numbers. Waits there are no delay."""
+    near = np.zeros(visits.size, np.bool_)
+    for ends in (trips.starts[:-1], trips.starts[1:] - 1) if "x" in trips.columns else ():
+        near |= sum((trips[axis][visits] - trips[axis][ends][numbers]) ** 2 for axis in "xyz") <= _TERMINUS**2
+    return near
 
 
 def _km(ends: Floats) -> Floats:

@@ -254,9 +254,23 @@ def test_where_keeps_the_runs_of_visits_that_match():
 
 def test_a_segment_has_its_speed_and_the_time_lost_on_it():
     events = commutes(9) + commute("slow", seconds_a_fix=30)
+    west, east = (offset(MUNICH, 0, metres)["lon"] for metres in (900, 5100))
     for segment in mine(events, view="segments"):
         assert (segment["support"], segment["kmh"]) == (10, pytest.approx(36, abs=1))
-        assert segment["lost_seconds"] == pytest.approx(2 * segment["seconds"]["median"], abs=1)
+        if west < segment["line"][0][0] < east:
+            assert segment["lost_seconds"] == pytest.approx(2 * segment["seconds"]["median"], abs=1)
+
+
+def test_a_layover_at_either_end_of_a_line_is_no_lost_time():
+    def bus(name, waits=()):
+        fixes = drive(name, [HOME, WORK])
+        late = (fix["time"] + sum(400 * SECOND for wait in waits if at > wait) for at, fix in enumerate(fixes))
+        return [fix | {"time": time, "trip": name} for fix, time in zip(fixes, late, strict=True)]
+
+    events = [fix for n in range(9) for fix in bus(f"bus-{n}")] + bus("waits", (0, 30, 56))
+    segments = mine(events, view="segments")
+    assert sum(segment["seconds"]["max"] - segment["seconds"]["min"] for segment in segments) == pytest.approx(1200)
+    assert sum(segment["lost_seconds"] for segment in segments) == 400
 
 
 def test_given_places_have_every_view():

@@ -98,10 +98,11 @@ def test_segments_and_trips(seed):
     expected, rows = naive.segments(events, settings), answer(view="segments", min_support=1).patterns.to_pylist()
     assert sorted(tuple(row["places"]) for row in rows) == sorted(expected)
     for row in rows:
-        numbers, spans = zip(*expected[tuple(row["places"])], strict=True)
+        numbers, spans, is_at_end = zip(*expected[tuple(row["places"])], strict=True)
         assert_measures(row, spans, len(set(numbers)))
         durations = np.array([span.end - span.start for span in spans]) / SECOND
-        assert row["lost_seconds"] == pytest.approx((durations - np.quantile(durations, 0.1)).clip(0).sum(), abs=0.6)
+        delays = (durations - np.quantile(durations, 0.1)).clip(0)
+        assert row["lost_seconds"] == pytest.approx(delays[~np.array(is_at_end)].sum(), abs=0.6)
 
     trips = sorted(answer(view="trips").patterns.to_pylist(), key=lambda t: (t["device"], t["start"], t["end"]))
     for trip, (device, start, reached) in zip(trips, sorted(naive.trips(events, settings)), strict=True):
