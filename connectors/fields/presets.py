@@ -1,5 +1,6 @@
 """Presets, which are ready settings for the JSON of well-known trackers, and the check of all decoding settings."""
 
+import re
 from dataclasses import replace
 from functools import cache
 from importlib.resources import files
@@ -12,6 +13,8 @@ from trodden.core.errors import UsageError, suggest
 from trodden.core.events import Origin
 from trodden.core.kind import Kind
 from trodden.core.options.common import DecodingSettings, Settings
+
+_KEY = re.compile(r"(?<![\w.-])(?!(?:if|and|is)\b)[^\W\d][\w.-]*")
 
 
 @cache
@@ -47,8 +50,18 @@ def apply_preset(mapper: FieldMapper, name: str | None) -> None:
             time="receipt" if "receipt" in (own.time, preset.time) else "event",
             input_format=own.input_format or preset.input_format,
             records=own.records or preset.records,
-            skip_if=(*own.skip_if, *preset.skip_if),
+            skip_if=(*own.skip_if, *(_widened(rule, own) for rule in preset.skip_if)),
         )
+
+
+def _widened(rule: str, own: DecodingSettings) -> str:
+    """If a rule leaves out the messages with no position, let it look for one under the other likely keys too."""
+    if not (match := re.fullmatch(r"([\w.| -]+) is empty", rule)) or " and " in rule:
+        return rule
+    keys = match[1].split(" | ")
+    keys += [key.removesuffix("itude") for key in keys if key.endswith("latitude")] + ["lat", "latitude"]
+    keys += [key for name, place in own.fields if name in ("lat", "place") for key in _KEY.findall(place)]
+    return f"{' | '.join(dict.fromkeys(keys))} is empty"
 
 
 def check_settings(kind: Kind[Any, Any], settings: Settings) -> None:

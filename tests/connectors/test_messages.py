@@ -208,6 +208,27 @@ def test_presets(preset):
     assert (decoded.rejected, decoded.ignored.total()) == ({}, len(others))
 
 
+@pytest.mark.parametrize("preset", presets())
+def test_a_preset_rejects_an_event_under_other_keys_and_does_not_skip_it(preset):
+    is_click = VENDORS[preset][2] == "u"
+    payloads = [{"who": "u", "what": "/a"}] if is_click else [{"who": 1, "at": UNIX, **PLACE}, {"who": 1, "lat": 48.5}]
+    decoded = decoder(CLICKS if is_click else POINTS, ["#"], preset=preset).decode(list(map(message, payloads)), NOW)
+    assert (decoded.ignored, decoded.rejected.total() + decoded.events.num_rows) == ({}, len(payloads))
+
+
+def test_a_preset_looks_for_a_position_where_the_stream_says():
+    def decoded(preset, payload, **fields):
+        return decoder(topics=["#"], preset=preset, fields=fields).decode([message(payload)], NOW)
+
+    assert decoded("traccar", {"position": {"fixTime": ISO, "y": 48.5}, "deviceId": 1}).rejected == {"missing_field": 1}
+    head = {"deviceInfo": {"devEui": "a8"}, "time": ISO}
+    assert decoded("chirpstack", head | {"object": FIX}).rejected == {"missing_field": 1}
+    own = {"lat": "object.n if object.ok = 1 and object.n is not empty", "lon": "object.e * 0.01"}
+    payload = head | {"object": {"n": 48.5, "e": 1125, "ok": 1}}
+    assert rows(decoded("chirpstack", payload, **own)) == [("a8", TIME, 48.5, 11.25)]
+    assert decoded("chirpstack", head | {"object": {"battery": 3}}, **own).ignored == {"skipped": 1}
+
+
 def state_change(entity, **attributes):
     state = {"attributes": PLACE | attributes, "last_updated": ISO}
     return {"event_type": "state_changed", "event_data": {"entity_id": entity, "new_state": state}}
