@@ -99,6 +99,16 @@ def test_a_view_with_no_drawing_of_its_own_gets_a_table(report, monkeypatch):
     expect(seen.rows.first.locator(".split-line > span")).to_have_text(["blue: 10", "Smith, Jo: 3"])
 
 
+@pytest.mark.parametrize(("by", "last"), [("weekday", r"\w+: \d+"), ("device", "and 2 more")])
+def test_a_row_shows_all_its_values_or_says_how_many_more_there_are(report, by, last):
+    days = [stop | {"device": f"d{n}", "time": stop["time"] + n * 86_400} for n in range(9) for stop in STOPS[:3]]
+    _, seen = report("routes", days, by=by)
+    line = seen.rows.first.locator(".split-line")
+    expect(line.locator("> span")).to_have_count(7 if by == "weekday" else 8)
+    expect(line.locator("> span").last).to_have_text(re.compile(last))
+    assert line.evaluate("line => line.scrollHeight <= line.clientHeight")
+
+
 @pytest.mark.parametrize("view", ["trips", "stops", "journeys", "segments"])
 def test_each_view_of_places_that_are_only_names_is_a_list(report, view):
     answer, seen = report("routes", [*STOPS, {"device": "later", "time": 10**6, "place": "two"}], view=view)

@@ -3,7 +3,7 @@
 import { el } from "../widgets/dom.js";
 import { amount, capital, duration, percent, spaced } from "../widgets/text.js";
 
-const MOST_IN_A_ROW = 24;
+const MOST_IN_A_ROW = 7;
 const SHARES = new Set(["share", "prevalence", "confidence", "outcome_share"]);
 
 const written = (name, value) => (value == null ? "–" : SHARES.has(name) ? percent(value) : amount(value));
@@ -14,7 +14,9 @@ export function splitLine(row, by, measure) {
   const largest = Object.entries(row.by).sort(([, a], [, b]) => b[measure] - a[measure]);
   const part = ([value, own]) =>
     el("span", {}, el("bdi", {}, labelOf(value, by)), ": ", el("b", {}, written(measure, own[measure])));
-  return el("div.split-line", {}, largest.slice(0, MOST_IN_A_ROW).map(part));
+  const more = largest.length - MOST_IN_A_ROW;
+  const rest = more > 0 && el("span", {}, `and ${amount(more)} more`);
+  return el("div.split-line", {}, largest.slice(0, MOST_IN_A_ROW).map(part), rest);
 }
 
 export function splitTable(row, by, measure, units) {
