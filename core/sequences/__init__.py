@@ -8,6 +8,7 @@ rewrite.py     the settings `rewrite` and `ignore`
 database.py    the sequence database, and its encoding as tokens
 sessions.py    the sessions that a query sees
 items.py       the items that a query names
+visitors.py    notes for clicks from an access log
 task.py        a query in the terms of the engine
 trie.py        the pattern trie, which every algorithm fills; defines "step"
 prefixspan/    the default search

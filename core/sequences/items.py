@@ -9,6 +9,7 @@ from trodden.core.errors import suggest
 from trodden.core.executor import SearchExecutor
 from trodden.core.matching import like_any
 from trodden.core.sequences.options import SessionSettings
+from trodden.core.sequences.visitors import left_out_advice
 from trodden.core.window.dictionary import Names
 from trodden.core.window.snapshot import Snapshot
 
@@ -37,5 +38,6 @@ def unknown_items(
     for text in given:
         if not items_named(text, Names(known)).any():
             hint = f"; {suggest(text, known, _MOST_LISTED)}" if len(known) <= _MOST_COMPARED else ""
-            notes.append(f"No event has the item {text!r:.80}{hint}{'' if hint.endswith('?') else '.'}")
+            hint += "" if hint.endswith("?") else "."
+            notes.append(f"No event has the item {text!r:.80}{hint}{left_out_advice(text, snapshot)}")
     return tuple(notes)

@@ -32,6 +32,7 @@ from trodden.core.sequences.rewrite import renamed
 from trodden.core.sequences.sessions import sessions_seen, without_repeats
 from trodden.core.sequences.task import MiningTask
 from trodden.core.sequences.text import csv_columns, spmf_lines
+from trodden.core.sequences.visitors import proxy_notes
 from trodden.core.times import FOREVER, SECOND
 from trodden.core.window.snapshot import Snapshot
 
@@ -132,6 +133,11 @@ class SessionKind(Kind[SessionSettings, Q]):
             conversions = Conversions.of(identities, snapshot.units(executor), snapshot, query, executor)
             measures = conversions.beside(measures, units)
         return Recount(measures, units)
+
+    def completed(
+        self, result: Result, snapshot: Snapshot[SessionSettings], query: Q, executor: SearchExecutor
+    ) -> Result:
+        return replace(result, notes=(*result.notes, *proxy_notes(snapshot, executor)))
 
     def behind(self, snapshot: Snapshot[SessionSettings], query: Q, executor: SearchExecutor) -> Result:
         """List the sessions that hold a pattern, or all of a rule's."""

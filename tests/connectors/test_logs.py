@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import trodden
 from tests.connectors.kinds import CLICKS
 from tests.connectors.support import column, faults, read, rows
 from trodden.connectors.decoded import merged
@@ -165,8 +166,21 @@ def test_clicks_with_their_own_user_are_no_log(tmp_path):
 
 def test_a_proxy_that_hides_its_visitors_is_named(tmp_path):
     text = log("combined").replace("198.51.100.1", "10.0.0.5").replace("2001:db8::7", "10.0.0.5")
-    assert "X-Forwarded-For" in read_log(tmp_path, text).notes[0]
-    assert not read_log(tmp_path, log("combined")).notes
+    (path := tmp_path / "access.log").write_text(text)
+    for view in "patterns", "sessions":
+        assert "X-Forwarded-For" in trodden.mine("paths", path, view=view)["notes"][-1]
+    path.write_text(text + log("combined"))
+    assert not trodden.mine("paths", path)["notes"]
+
+
+def test_a_page_that_no_event_has_may_be_a_request_that_was_left_out(tmp_path):
+    def note(data, **options):
+        return trodden.mine("sequences", data, view="funnel", steps="/*,/pay", **options)["notes"][0]
+
+    (path := tmp_path / "access.log").write_text(log("combined"))
+    assert note(path).endswith(" If it is a form's POST or a redirect, set keep_requests = not_get,redirect.")
+    assert note(path, keep_requests="bot,not_get").endswith("a redirect, set keep_requests = bot,not_get,redirect.")
+    assert "keep_requests" not in note(path, keep_requests="not_get,redirect") + note([["/a", "/b"]])
 
 
 def test_lines_that_the_first_release_has_read_keep_their_user_whenever_they_come_again(tmp_path):

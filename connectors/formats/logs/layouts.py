@@ -16,10 +16,10 @@ import pyarrow.compute as pc
 from trodden.connectors.fields.expressions import dig
 from trodden.connectors.fields.names import simplified
 from trodden.connectors.formats.logs.notation import Notation, cutter, parse_notation
-from trodden.connectors.formats.logs.visitors import IPV4, IPV6
 from trodden.connectors.formats.records import JSON, BadJson, parse_json
 from trodden.connectors.formats.source import Block
 from trodden.connectors.parsing.columns import array_of, as_strings, lengths_of, only, scalar, whole
+from trodden.core.addresses import IPV4, IPV6
 from trodden.core.arrays import Mask
 from trodden.core.errors import UsageError
 

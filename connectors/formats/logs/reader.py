@@ -13,7 +13,7 @@ from trodden.connectors.fields.expressions import RawColumns, url_paths
 from trodden.connectors.fields.mapping import UNUSED
 from trodden.connectors.formats.base import LineFormat
 from trodden.connectors.formats.logs.layouts import Combined, Lines, Pieces, extracted, layout_of, unquoted
-from trodden.connectors.formats.logs.visitors import is_private, visitors
+from trodden.connectors.formats.logs.visitors import visitors
 from trodden.connectors.formats.source import Block, Source
 from trodden.connectors.parsing.columns import as_strings, content, flags, only, scalar
 from trodden.connectors.parsing.times import read_times
@@ -23,10 +23,6 @@ from trodden.core.arrays import Mask
 _COLUMNS = (
     *("time", "address", "peer", "login", "agent", "method", "url", "path", "status", "referrer"),
     *("host", "platform", "referrer_host", "utm_source", "utm_campaign"),
-)
-_ONE_PROXY = (
-    "Requests of several browsers all come from one private address, as from a proxy, so visitors with the same "
-    "browser are one user; have the server log X-Forwarded-For."
 )
 _ASSET = (
     r"\.(css|m?js|map|png|jpe?g|gif|svg|ico|webp|avif|bmp|woff2?|ttf|otf|eot|mp[34]|webm|webmanifest)$|^/robots\.txt$"
@@ -98,9 +94,8 @@ class AccessLog(LineFormat):
 
         clicks = {name: kept(name) for name in set(self._mapping.used)}
         group = RowGroup(self._mapping, RawColumns(numbers.size, clicks.__getitem__), np.arange(numbers.size))
-        notes = (_ONE_PROXY,) if block.first_line == 1 and _seems_one_proxy(clicks) else ()
         parts = [group] if numbers.size else []
-        return RawBatch(parts, lambda row: block.locate(int(numbers[row])), block.rejections, notes=notes)
+        return RawBatch(parts, lambda row: block.locate(int(numbers[row])), block.rejections)
 
     def _columns(self, lines: Lines, variable: Callable[[str], pa.Array | None]) -> Callable[[str], pa.Array]:
         """Return a function that gives each of `_COLUMNS`, working it out when it is first asked for."""
@@ -159,10 +154,3 @@ class AccessLog(LineFormat):
                 block.rejections.ignore(reason, int((kept & chosen).sum()))
                 kept &= ~chosen
         return kept
-
-
-def _seems_one_proxy(clicks: dict[str, Any]) -> bool:
-    if not {"address", "agent"} <= clicks.keys():
-        return False
-    addresses, agents = (clicks[name][:1000].unique().drop_null() for name in ("address", "agent"))
-    return len(addresses) == 1 and len(agents) > 1 and is_private(addresses[0].as_py())

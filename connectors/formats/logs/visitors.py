@@ -7,18 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trodden.connectors.parsing.columns import scalar
+from trodden.core.addresses import IPV4, IPV6, is_private
 
-IPV4 = r"\d{1,3}(?:\.\d{1,3}){3}"
-IPV6 = r"(?:[0-9a-fA-F]{1,4}:){7}[0-9a-fA-F]{1,4}|[0-9a-fA-F:]{0,39}::[0-9a-fA-F:.]{1,45}"
 _ADDRESS = re.compile(rf"(?<![\w.:/])(?:({IPV4})|\[?({IPV6})\]?)(:\d+)?(?![\w.])")
-_PRIVATE = re.compile(
-    r"(?i)(::ffff:)?(10|127|0|192\.168|169\.254|172\.(1[6-9]|2\d|3[01])|100\.(6[4-9]|[7-9]\d|1[01]\d|12[0-7]))\."
-    r"|::1$|f[cde]\w\w:|-?$|unix:"
-)
-
-
-def is_private(address: str) -> bool:
-    return bool(_PRIVATE.match(address))
 
 
 def visitors(peers: pa.Array, forwarded: pa.Array, others: pa.Array) -> pa.Array:
