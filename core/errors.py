@@ -25,11 +25,16 @@ class Stopped(Exception):
     """The search was told to stop, and has no answer."""
 
 
+def nearest(word: str, known: Iterable[str]) -> str | None:
+    """Return the known word that is most like this one in any letter case, if any is like it."""
+    by_lower = {known.lower(): known for known in known}
+    return next((by_lower[found] for found in get_close_matches(word[:200].lower(), by_lower, n=1)), None)
+
+
 def suggest(word: str, known: Iterable[str], most: int = 200) -> str:
     """Return the end of an error message: the nearest right word in any letter case, or else a list of them."""
-    words = sorted(known)
-    by_lower = {known.lower(): known for known in words}
-    if nearest := get_close_matches(word[:200].lower(), by_lower, n=1):
-        return f"did you mean {by_lower[nearest[0]]}?"
+    words = sorted(set(known))
+    if found := nearest(word, words):
+        return f"did you mean {found}?"
     more = f" and {len(words) - most:,} more" if len(words) > most else ""
     return f"choose from {', '.join(words[:most])}{more}" if words else "there are none"

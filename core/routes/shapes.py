@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -29,6 +30,10 @@ def document_in(text: str) -> Any:
         heading, *rows = csv.reader(io.StringIO(text or "\n"), delimiter=max(",;\t", key=text.partition("\n")[0].count))
     except csv.Error as error:
         raise ValueError(error) from None
+    return document_of_table(heading, rows)
+
+
+def document_of_table(heading: Sequence[str], rows: Iterable[Sequence[str]]) -> Any:
     names, columns = [name.strip().lower() for name in heading], []
     for word, pattern in _POSITION_COLUMNS.items():
         if not (found := [at for at, name in enumerate(names) if re.fullmatch(pattern, name)]):

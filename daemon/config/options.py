@@ -15,7 +15,7 @@ from trodden.core.errors import UsageError, suggest
 from trodden.core.kinds import KINDS, KindEntry
 from trodden.core.options.base import TEXT, TEXTS, Options, Value, choice, option, whole
 from trodden.core.options.common import IDENTITIES, Query, Settings
-from trodden.core.routes.shapes import document_in
+from trodden.core.routes.shapes import document_in, document_of_table
 from trodden.core.times import DURATION, POSITIVE_DURATION
 from trodden.daemon.output.formats import OPEN_STREET_MAP, OPEN_STREET_MAP_CREDIT, TILES
 
@@ -129,22 +129,35 @@ def resolve_settings(entry: KindEntry, given: Given, folder: Path = Path()) -> S
     """Parse settings, and read the files of shapes and roads that they name, relative to `folder`."""
     declared, values = entry.settings.declared(), dict(given)
     for name, value in given.items():
-        if declared[name].value.form == "geojson" and hasattr(value, "to_geo_dict"):  # a GeoDataFrame
-            frame: Any = value
-            values[name] = (frame.to_crs(4326) if frame.crs else frame).to_geo_dict()
-        elif declared[name].value.form == "geojson" and isinstance(value, str | Path):
+        if declared[name].value.form == "geojson":
             try:
-                values[name] = document_in((folder / value).read_text("utf-8-sig"))
+                values[name] = _document_of(value, folder)
             except OSError as error:
                 raise UsageError(f"{name}: cannot read {value}: {error.strerror}") from None
             except (ValueError, RecursionError) as error:
-                raise UsageError(f"{name}: {value} is not GeoJSON, nor a table of positions: {error}") from None
+                what = value if isinstance(value, str | Path) else f"the {type(value).__name__}"
+                raise UsageError(f"{name}: {what} is not GeoJSON, nor a table of positions: {error}") from None
         elif declared[name].value.form == "map" and isinstance(value, str | Path):
             from trodden.connectors.roads.cache import road_map  # loads Numba
 
             travel = declared["travel"]
             values[name] = road_map(folder / value, travel.parse(given.get("travel") or travel.default))
     return entry.settings.parse(values)
+
+
+def _document_of(shapes: Any, folder: Path) -> object:
+    """Return the GeoJSON of a file, a GeoDataFrame, or a pandas, Polars or Arrow table. Anything else is kept."""
+    if isinstance(shapes, str | Path):
+        return document_in((folder / shapes).read_text("utf-8-sig"))
+    if hasattr(shapes, "to_geo_dict"):
+        return (shapes.to_crs(4326) if shapes.crs else shapes).to_geo_dict()
+    if not hasattr(shapes, "__arrow_c_stream__"):
+        return shapes
+    import pyarrow as pa
+
+    table = pa.table(shapes)
+    cells = (["" if cell is None else str(cell) for cell in column.to_pylist()] for column in table.columns)
+    return document_of_table(table.column_names, zip(*cells, strict=True))
 
 
 def prepare_map(settings: Settings, progress: Callable[[int, int], None] = lambda done, total: None) -> None:

@@ -95,3 +95,13 @@ def test_rejected_rows_warn_at_the_line_that_gave_them():
 def test_dir_shows_the_whole_interface():
     assert set(dir(trodden)) == {"Answer", "RejectedRows", "Stream", "UsageError", "mine", "__version__"}
     assert all(getattr(trodden, name).__doc__ for name in trodden.__all__)
+
+
+def test_a_plain_table_serves_as_labels():
+    points = pd.DataFrame(convoy())
+    stops = pd.DataFrame({"stop_name": ["Depot", "Airport", "Lift"]})
+    stops[["stop_lat", "stop_lon"]] = points.loc[[0, 30], ["lat", "lon"]].reset_index(drop=True)
+    [route] = trodden.mine("routes", points, labels=stops)
+    assert (route["from"], route["to"]) == ("Depot", "Airport")
+    with pytest.raises(trodden.UsageError, match=r"labels: the DataFrame .* no column for the latitude"):
+        trodden.mine("routes", points, labels=stops.drop(columns="stop_lat"))

@@ -11,7 +11,7 @@ import numpy as np
 from h3.api import basic_str as h3
 
 from trodden.core.arrays import Codes, Columns, Floats, Ints, Mask, Runs
-from trodden.core.errors import UsageError, suggest
+from trodden.core.errors import UsageError, nearest, suggest
 from trodden.core.routes.options import RouteSettings
 
 _LABEL_WITHIN = 750  # metres at resolution 9: a route ends a cell or two before the trips do
@@ -173,6 +173,9 @@ class Places:
         if (names := self.model.known_names()) is None:
             return np.zeros(len(self), np.bool_)
         hint = f"; {suggest(text, [*names, *labels])}" if names or labels else ""
+        if self.settings.roads:  # its streets are too many to list
+            streets = self.settings.roads.graph().names.to_pylist()
+            hint = f"; did you mean {found}?" if (found := nearest(text, [*names, *labels, *streets])) else hint
         street = ", a street as the map spells it" if self.settings.roads else ""
         raise UsageError(f"{option} must be a place, a label{street} or lat,lon, not {text!r:.80}{hint}")
 

@@ -159,7 +159,7 @@ def test_a_query_may_name_a_street_or_a_position(write):
     events, town = vans() + school, write()
     for place in "School Street", at(-500, 1020):
         assert [route["support"] for route in mine(events, town, contains=place)] == [3]
-    with pytest.raises(UsageError, match="a street as the map spells it"):
+    with pytest.raises(UsageError, match=r"a street as the map spells it.*did you mean School Street\?"):
         mine(events, town, contains="Scool Street")
 
 
