@@ -29,6 +29,10 @@ def id_texts(prefix: str, hashes: Ints) -> pa.Array:
     return pa.array(letters.view(f"S{1 + _LENGTH}").reshape(-1), pa.binary()).cast(pa.string())
 
 
+def is_id(prefix: str, text: str) -> bool:
+    return len(text) == 1 + _LENGTH and text[0] == prefix and set(text[1:].encode()) <= set(_DIGITS.tolist())
+
+
 def hashed_texts(texts: Iterable[bytes]) -> Ints:
     return np.frombuffer(b"".join(blake2b(text, digest_size=8).digest() for text in texts), "<i8").copy()
 

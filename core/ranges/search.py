@@ -18,7 +18,7 @@ from trodden.core.ranges.intervals import BoundTable, IndexedReadings, Intervals
 from trodden.core.ranges.options import EVERY_ATTRIBUTE, RangeQuery, RangeSettings
 from trodden.core.ranges.readings import Readings, mined_names, shown_names
 from trodden.core.ranges.results import RangePatterns, best, columns_of
-from trodden.core.ranges.summary import summarize
+from trodden.core.ranges.summary import summarize, with_no_clusters
 from trodden.core.ranges.tallies import Tallies
 from trodden.core.window.snapshot import Snapshot
 
@@ -50,6 +50,8 @@ def answer(readings: Readings | Tallies, query: RangeQuery, executor: SearchExec
         result = _mined(readings, query, executor)
     if query.select == "summary" and not result.total:
         result = replace(result, patterns=NO_GROUPS)
+    elif query.select == "medoids" and not result.total:
+        result = replace(result, patterns=with_no_clusters(result.patterns))
     unknown = _unknown_names(query, shown_names(readings.spellings)) if readings.number else ()
     return replace(result, notes=(*unknown, *result.notes))
 

@@ -111,6 +111,13 @@ class RangeSummary:
         return pa.table(columns).take(np.argsort(-groups.members, kind="stable")[: np.count_nonzero(groups.members)])
 
 
+def with_no_clusters(empty: pa.Table) -> pa.Table:
+    """Give a table with no rows the measures of `RangeSummary.table`, which `having` may name."""
+    for name in "members", "least_support", "greatest_support", "most_attributes", "distance":
+        empty = empty.append_column(name, empty["support"])
+    return empty
+
+
 def summarize(
     tree: RangeTree, rows: Ints, bound_table: BoundTable, clusters: int | None, executor: SearchExecutor
 ) -> RangeSummary:

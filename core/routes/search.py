@@ -33,7 +33,7 @@ from trodden.core.routes.views.journey_note import journey_note
 from trodden.core.routes.views.journeys import Ends
 from trodden.core.routes.views.listing import trips_listed
 from trodden.core.routes.views.timeline import Timeline
-from trodden.core.routes.visits import events_of
+from trodden.core.routes.visits import events_of, no_trips
 from trodden.core.window.snapshot import Snapshot
 
 _ANY_LENGTH = 2**31 - 2
@@ -67,6 +67,7 @@ def _searched(snapshot: Snapshot[RouteSettings], query: RouteQuery, executor: Se
     def search() -> _Search | None:
         trips = trips_to_mine(snapshot, query, executor)
         if not trips:
+            PlaceFilter(places_of(no_trips(), snapshot)[0], query)  # which refuses a misspelt place
             return None
         places, visited = places_of(trips, snapshot)
         places.align(visited, trips.starts)

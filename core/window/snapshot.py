@@ -278,6 +278,10 @@ class Extract(Snapshot[S]):
     tables: Mapping[str, Runs] = field(default_factory=dict)
     """Those that the query needs, by name."""
 
+    @staticmethod
+    def empty(settings: S) -> Extract[S]:
+        return Extract(settings, {}, Extent(), False, None)
+
     def _table_parts(self, table: Table, executor: SearchExecutor) -> list[Runs]:
         return [self.tables[table.name]] if table.name in self.tables else []
 

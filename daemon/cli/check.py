@@ -14,10 +14,14 @@ from trodden.connectors.messages import MessageDecoder
 from trodden.connectors.store.database import FILE_NAME, open_for_reading, refusing_damage
 from trodden.connectors.store.event_log import EventLog, stored_streams
 from trodden.core.errors import UsageError
+from trodden.core.options.common import Query
 from trodden.core.times import iso, retention_text
 from trodden.daemon.cli.common import prepare_maps, say, with_config
-from trodden.daemon.config.load import Config, ConfigError, load_config
+from trodden.daemon.config.load import Config, ConfigError, StreamConfig, load_config
 from trodden.daemon.runtime import clock
+from trodden.daemon.runtime.compiling import on_first_compile
+
+_NAMING = ("having", "starts_with", "contains", "ends_with")
 
 
 @click.command("check")
@@ -27,11 +31,14 @@ def check_command(config: Path, message: tuple[str, str] | None) -> int:
     """Validate a config, by default ./config.toml. Nothing is connected to or written, but for the cache."""
     try:
         loaded = load_config(config)
+        prepare_maps(stream.settings for stream in loaded.streams.values())
+        faults = [] if message else list(_faults_of_queries(loaded))
     except ConfigError as error:
-        for fault in error.faults:
-            say(fault)
+        faults = error.faults
+    for fault in faults:
+        say(fault)
+    if faults:
         return 2
-    prepare_maps(stream.settings for stream in loaded.streams.values())
     if message:
         return _show_message(loaded, Message(message[0], os.fsencode(message[1])))
     click.echo(f"{config} is valid.")
@@ -45,6 +52,29 @@ def check_command(config: Path, message: tuple[str, str] | None) -> int:
     except (UsageError, OSError) as error:  # often only because another user runs the daemon
         click.echo(f"Note: the store was not compared with it: {error}.")
     return 0
+
+
+def _faults_of_queries(config: Config) -> Iterator[str]:
+    """Try the queries that name a measure or a place, since only a search knows which there are."""
+    on_first_compile(say)
+    for name, stream in config.streams.items():
+        queries = {f"streams.{name}": stream.query({})}
+        queries |= {f"streams.{name}.reports.{title}": report.query for title, report in stream.reports.items()}
+        for key, query in queries.items():
+            if any(getattr(query, option, None) for option in _NAMING) and (fault := _fault_of(query, stream)):
+                yield f"{key}: {fault}"
+
+
+def _fault_of(query: Query, stream: StreamConfig) -> UsageError | None:
+    from trodden.core.answering.ask import ask  # these load the kernels, which most configs do without
+    from trodden.core.executor import SearchExecutor
+    from trodden.core.window.snapshot import Extract
+
+    try:
+        ask(stream.entry.load(), Extract.empty(stream.settings), query.at(clock.now()), SearchExecutor(1))
+    except UsageError as error:
+        return error
+    return None
 
 
 def _store_warnings(config: Config) -> Iterator[str]:

@@ -15,7 +15,7 @@ from trodden.core.prediction.history import History
 from trodden.core.prediction.options import NextQuery
 from trodden.core.prediction.predict import predict
 from trodden.core.standing import StandingQuery
-from trodden.core.window.snapshot import Extent, Extract, Snapshot
+from trodden.core.window.snapshot import Extract, Snapshot
 from trodden.daemon.ingest.stream import Stream
 from trodden.daemon.output.answer import Answer, answer_to
 from trodden.daemon.output.formats import Tiles
@@ -91,7 +91,7 @@ class LiveQuery:
 
     async def answer_without_events(self) -> Answer:
         """Return what the query gives for an empty window."""
-        nothing = Extract(self.stream.config.settings, {}, Extent(), False, None)
+        nothing = Extract.empty(self.stream.config.settings)
         return await search_here(self.stream.kind.name, self.query.at(clock.now()), nothing)
 
     async def answer(self) -> Answer:

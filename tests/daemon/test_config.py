@@ -6,6 +6,7 @@ import pytest
 
 from tests.daemon.fleet import FLEET
 from trodden.core.errors import UsageError
+from trodden.daemon.cli.commands import trodden
 from trodden.daemon.config.load import ConfigError, load_config, parse_config
 
 MQTT = '[mqtt]\nurl = "mqtt://127.0.0.1"\n'
@@ -95,3 +96,27 @@ def test_a_config_saved_by_windows_is_read_or_refused_with_the_cause(tmp_path):
 def test_subcommands_start_without_what_is_slow_to_load(modules, heavy):
     script = f"import sys; from trodden.daemon.cli import {modules}; print(*sys.modules)"
     assert not heavy & set(subprocess.check_output([sys.executable, "-c", script], text=True).split())
+
+
+LABELLED = f'{FLEET}labels = "stops.txt"\n{REPORT}'
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        (LABELLED + 'view = "journeys"\nhaving = "median_secnds > 5"', "did you mean median_seconds?"),
+        (LABELLED + 'view = "journeys"\nhaving = "median_seconds_change > 5"', "it needs compare"),
+        (LABELLED + 'view = "journeys"\nstarts_with = "Depott"', "did you mean Depot?"),
+        (LABELLED + 'contains = "Depott"', "did you mean Depot?"),
+        (LABELLED + 'view = "journeys"\nstarts_with = "Depot"\nends_with = "s0123456789"\nhaving = "km > 1"', ""),
+        (FLEET + REPORT + 'view = "segments"\ncontains = "a given place"', ""),
+        (FLEET + REPORT + 'contains = "a given place"', ""),
+        (FLEET.replace("routes", "ranges") + REPORT + 'select = "medoids"\nhaving = "members > 1"', ""),
+    ],
+)
+def test_check_tries_the_measures_and_places_that_a_report_names(text, fault, tmp_path, capsys):
+    (tmp_path / "stops.txt").write_text("name,lat,lon\nDepot,48.1,11.5\n")
+    (tmp_path / "config.toml").write_text(text)
+    assert trodden.main(["check", str(tmp_path / "config.toml")], standalone_mode=False) == 2 * bool(fault)
+    said = capsys.readouterr().err
+    assert fault in said and ("streams.fleet.reports.now: " in said) == bool(fault)

@@ -26,9 +26,11 @@ def place_model(settings: RouteSettings, given: Names | None = None) -> PlaceMod
 
 def places_of(trips: Runs, snapshot: Snapshot[RouteSettings]) -> tuple[Places, Codes]:
     """Return the places that the trips visit, and the number of each visit's place."""
-    model = place_model(snapshot.settings, snapshot.names("place"))
+    settings = snapshot.settings
+    may_be_given = not (snapshot.events or settings.labels or settings.roads)  # the first events will tell
+    model = place_model(settings, None if may_be_given else snapshot.names("place"))
     visited, keys = numbered(model.keys(trips))
-    return Places.of(model, keys, snapshot.settings), visited
+    return Places.of(model, keys, settings), visited
 
 
 def streets_of(settings: RouteSettings) -> "Streets | None":

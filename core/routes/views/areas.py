@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trodden.core.answering.columns import id_texts
+from trodden.core.answering.columns import id_texts, is_id
 from trodden.core.arrays import Floats, Ints, Mask, changes
 from trodden.core.errors import UsageError, suggest
 from trodden.core.jit import kernel
@@ -56,7 +56,7 @@ class Area:
             name = found.names(np.array([stop]))[0]
             place = snapshot.names("place").code_of(name) if np.isnan(found.centres[stop, 0]) else -1
             return Area(name, found.centres[[stop]], near, place=place, stop=stop)
-        if not snapshot.events and not landmarks.names:  # events may yet bring the name
+        if not snapshot.events and (not landmarks.names or is_id(STOP, text)):  # events may yet bring it
             return Area(text, nowhere, near)
         places = np.unique(found.timeline.fixes.columns.get("place", np.zeros(0, np.int32))).tolist()
         known = {*landmarks.names, *(snapshot.names("place")[code] for code in places if code >= 0)}
