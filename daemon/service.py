@@ -245,11 +245,11 @@ class Service:
         answer = await self._search(stream.kind.name, query.at(clock.now()), await stream.snapshot())
         return replace(answer, tiles=self._tiles, source=stream.name)
 
-    async def forget(self, stream: str, ids: list[str]) -> Erased:
+    async def forget(self, stream: str, ids: list[str], tag: str | None = None) -> Erased:
         """Erase ids from a stream of the store, which need not be in the config."""
         await self.loaded.wait()
         try:
-            return await self.commits.forget(stream, ids)
+            return await self.commits.forget(stream, ids, tag)
         finally:
             await self._start_over(stream, ids)
 

@@ -1,11 +1,15 @@
 """What reports must remember across a restart, in small files beside the store that are replaced whole.
 
-They change at the pace of reports, so in the store's own file they would hold up the commits of events.
+They change at the pace of reports, so in the store's own file they would hold up the commits of events. A backup
+is one file, so it has them in a table, which is unpacked when the backup is first opened as a store.
 """
 
 import logging
+import re
 import shutil
-from collections.abc import Collection, Container
+import sqlite3
+from collections.abc import Collection, Container, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 from unicodedata import normalize
@@ -15,6 +19,7 @@ import msgspec
 from trodden.connectors.sinks import replace_file
 
 FOLDER = "alerts"
+_FILE = re.compile(r"topics\.msgpack|streams/\w[\w.-]*/\w[\w.-]*\.msgpack")
 T = TypeVar("T")
 
 
@@ -24,6 +29,8 @@ class Emerged(msgspec.Struct, frozen=True):
     keys: dict[bytes, int | None]
     """The JSON that identifies each, with the time since which it has been out of range."""
     schema: bytes | None
+    names: dict[bytes, bytes] = {}
+    """By the same keys, a JSON object with what people call each row, where its key does not say."""
 
 
 class Missed(msgspec.Struct, frozen=True):
@@ -36,10 +43,14 @@ class Missed(msgspec.Struct, frozen=True):
     id: str
 
     def after_forgetting(self, ids: Collection[str]) -> "Missed":
-        """Keep only the rows of other devices. Any other row may have counted the erased events."""
-        gone = {None, *as_stored(ids)}
+        """Keep only the rows of single devices that name none of the ids. Any other may have counted their events."""
+        gone = as_stored(ids)
+
+        def stays(row: dict[str, object]) -> bool:
+            return "device" in row and not any(value in gone for value in row.values())
+
         emerged, faded = (
-            {key: row for key, row in side.items() if msgspec.json.decode(row).get("device") not in gone}
+            {key: row for key, row in side.items() if stays(msgspec.json.decode(row))}
             for side in (self.emerged, self.faded)
         )
         return Missed(False, emerged, faded, self.dropped, self.id)
@@ -110,6 +121,31 @@ def move_alerts(state: Path, old: str, new: str) -> None:
 def drop_alerts(state: Path, stream: str) -> None:
     for folder in {path.parent for path in _files_of(state, stream)}:
         shutil.rmtree(folder)
+
+
+def all_files(state: Path) -> dict[str, bytes]:
+    """Return the content of each file, by its path within the folder."""
+    files = {}
+    for path in (state / FOLDER).rglob("*.msgpack"):
+        with suppress(FileNotFoundError):  # its report has just left the config
+            files[path.relative_to(state / FOLDER).as_posix()] = path.read_bytes()
+    return files
+
+
+def pack(backup: sqlite3.Connection, files: Mapping[str, bytes]) -> None:
+    with backup:
+        backup.execute("CREATE TABLE IF NOT EXISTS alerts (path TEXT PRIMARY KEY, content BLOB NOT NULL)")
+        backup.executemany("REPLACE INTO alerts VALUES (?, ?)", files.items())
+
+
+def unpack(database: sqlite3.Connection, state: Path) -> None:
+    """If the store is a restored backup, put its alerts in the place of any others. A crash midway loses nothing."""
+    if database.execute("SELECT 1 FROM sqlite_master WHERE name = 'alerts'").fetchone():
+        shutil.rmtree(state / FOLDER, ignore_errors=True)
+        for path, content in database.execute("SELECT path, content FROM alerts").fetchall():
+            if _FILE.fullmatch(path):
+                write(state, state / FOLDER / path, msgspec.Raw(content))
+        database.execute("DROP TABLE alerts")
 
 
 def _files_of(state: Path, stream: str) -> list[Path]:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from trodden.connectors.store import alerts
 from trodden.core.errors import UsageError
 
 FILE_NAME = "trodden.db"
@@ -118,6 +119,10 @@ def open_for_writing(folder: Path) -> sqlite3.Connection:
                 database.executescript(_FORMAT_1)
                 with transaction(database):
                     migrate(database)
+            try:
+                alerts.unpack(database, folder)
+            except OSError as error:
+                raise UsageError(f"cannot restore the backup's alerts in {folder}: {error.strerror}") from None
     except UsageError:
         database.close()
         raise
@@ -206,7 +211,9 @@ def _check_pages(database: sqlite3.Connection, path: Path) -> None:
 
 
 def back_up(folder: Path, target: Path) -> None:
-    """Write a consistent copy of the store, without stopping the daemon."""
+    """Write a consistent copy of the store with its alerts, without stopping the daemon."""
+    # These are read first. What the events have raised since is then found again, and no alert is lost.
+    stored_alerts = alerts.all_files(folder)
     with closing(open_for_reading(folder / FILE_NAME)) as database:
         try:
             target.touch(0o600, exist_ok=False)
@@ -214,6 +221,9 @@ def back_up(folder: Path, target: Path) -> None:
             raise UsageError(f"cannot create {target}: {error.strerror}") from None
         try:
             database.execute("VACUUM INTO ?", (str(target),))
+            if stored_alerts:
+                with closing(sqlite3.connect(target)) as backup:
+                    alerts.pack(backup, stored_alerts)
             with target.open("rb+") as copy:
                 os.fsync(copy.fileno())
         except BaseException as error:

@@ -168,6 +168,11 @@ class EventLog:
         for table in STREAM_TABLES:
             self._execute(f"DELETE FROM {table} WHERE stream = ?1")
 
+    def columns(self) -> set[str]:
+        """Return the names of the columns that any stored event has."""
+        found = self._execute("SELECT DISTINCT columns FROM batches WHERE stream = ?1")
+        return {name for [names] in found for name in names.split(",")}
+
     # Retention
 
     @property

@@ -186,11 +186,11 @@ def make_app(service: Service, control_token: str) -> tuple[FastAPI, Shortcut]:
         return json_response({"rejected": stream.intake.samples()})
 
     @app.post("/control/forget/{name}", include_in_schema=False)
-    async def forget(name: str, request: Request) -> Response:
+    async def forget(name: str, request: Request, tag: str = "") -> Response:
         if not bears(request, control_token):
             raise HTTPException(403, "this is for `trodden forget`, on the daemon's machine")
         async with bodies.read(request) as body:
-            return json_response(await service.forget(name, json.loads(body)))
+            return json_response(await service.forget(name, json.loads(body), tag))
 
     @app.post("/control/import/{name}", include_in_schema=False)
     async def import_batch(name: str, request: Request, kind: str = "") -> Response:

@@ -44,31 +44,44 @@ def backup_command(file: Path, config: Path) -> None:
 @click.command("forget")
 @click.argument("stream")
 @click.argument("ids", metavar="ID... [CONFIG]", nargs=-1, required=True)
+@click.option("--tag", default="", metavar="NAME", help="Look for the ids in this tag alone, even if they are numbers.")
 @click.option("--config", type=Path, hidden=True)
-def forget_command(stream: str, ids: tuple[str, ...], config: Path | None) -> None:
-    """Erase devices, users, sessions or instances from a stream, in memory and on disk, with or without the daemon."""
+def forget_command(stream: str, ids: tuple[str, ...], tag: str, config: Path | None) -> None:
+    """Erase devices, users, sessions or instances from a stream, in memory and on disk, with or without the daemon.
+
+    The events that have one of the ids in a tag go too, unless it is a bare number.
+    """
     if not config and len(ids) > 1 and (ids[-1].endswith(".toml") or Path(ids[-1]).is_file()):
         ids, config = ids[:-1], Path(ids[-1])
     state = state_folder(config or Path("config.toml"))
     later = ""
     try:
         with _writing(state) as database:
-            erasure = Erasure(database, stream, ids)
+            erasure = Erasure(database, stream, ids, tag)
             erasure.begin()
             list(erasure.steps())
             forget_alerts(state, stream, ids)
         erased, later = erasure.erased, " Reports are replaced when the daemon next starts."
     except InUse:
         url, token = find_daemon(state)
-        answer = ask(url, f"/control/forget/{quote(stream, safe='')}", token, json.dumps(ids).encode())
-        erased = Erased(**json.loads(answer))
+        path = f"/control/forget/{quote(stream, safe='')}?tag={quote(tag, safe='')}"
+        erased = Erased(**json.loads(ask(url, path, token, json.dumps(ids).encode())))
     that_id, it_has = ("that id", "it has") if len(ids) == 1 else ("those ids", "they have")
     done = (
         f"Erased {erased.events:,} stored events, counting repeats."
         if erased.events
+        else "Nothing was erased."
+        if erased.left_in_tags
         else f"No stored event has {that_id}."
     )
     click.echo(f"{done} Any that {it_has} from before now are refused if they come.{later}")
+    for name, events in erased.by_tag.items():
+        click.echo(f"{events:,} of them had {that_id} in the tag {name}.")
+    for name, events in erased.left_in_tags.items():
+        click.echo(
+            f"The tag {name} still has {events:,} with {that_id}. A number there may mean something else; "
+            f"if it does not, run this again with --tag {name}."
+        )
     if erased.messages:
         click.echo(f"Erased {erased.messages:,} of the messages that were set aside.")
     for name, events in erased.elsewhere.items():

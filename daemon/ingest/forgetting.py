@@ -2,6 +2,9 @@
 
 What stays of an id is a tombstone: a keyed hash of it, with the time up to which its events are refused. An event with
 no time cannot be placed before or after that, so each erased one gets a tombstone of its own, and any other is new.
+
+A tag may name a person too, as `driver` does, so an id counts in every tag. A bare number does not, unless its tag is
+named: to forget bus 7 must not erase line 7.
 """
 
 import hashlib
@@ -22,15 +25,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trodden.connectors.positions import from_store
+from trodden.connectors.store.alerts import as_stored
 from trodden.connectors.store.database import migrate, transaction
 from trodden.connectors.store.event_log import EventLog, SetAside, stored_stream, stored_streams
 from trodden.core.arrays import Mask
-from trodden.core.errors import UsageError
-from trodden.core.events import ID_COLUMNS, is_annotation, times_of
+from trodden.core.errors import UsageError, suggest
+from trodden.core.events import ID_COLUMNS, UTC_OFFSET, is_annotation, times_of
+from trodden.core.options.common import TAG_PREFIX
+from trodden.core.options.conditions import NUMBER
 from trodden.core.times import FOREVER, MINUTE, NO_TIME
 from trodden.daemon.runtime import clock
 
 _WORD = re.compile(r"[^\W_]+")
+_ANY_TAG = ""
 
 
 @dataclass(frozen=True)
@@ -48,8 +55,8 @@ class Tombstones:
         if not self.until:
             return np.zeros(events.num_rows, np.bool_)
         until = np.full(events.num_rows, -FOREVER)
-        for ids in _id_columns(events):
-            by_code = np.array([*(self._id_until(id or "") for id in ids.dictionary.to_pylist()), -FOREVER])
+        for column, ids in _naming_columns(events).items():
+            by_code = np.array([*(self._id_until(column, id or "") for id in ids.dictionary.to_pylist()), -FOREVER])
             until = np.maximum(until, by_code[_codes(ids)])
         times = times_of(events)
         refused: Mask = (times <= until) | (in_future & (until != -FOREVER))
@@ -70,7 +77,9 @@ class Tombstones:
         [(path, position)] = from_store({key: held}).items()
         return any(self._until(name) != -FOREVER for file in {path, position.origin} for name in _ids_in(file))
 
-    def _id_until(self, id: str) -> int:
+    def _id_until(self, column: str, id: str) -> int:
+        if is_annotation(column):
+            return max(self._until(_in_tag(column, id)), self._until(_in_tag(_ANY_TAG, id)))
         address = id[: id.find(" ") + 1]
         return max(self._until(id), self._until(address)) if address else self._until(id)
 
@@ -87,19 +96,28 @@ class Erased:
     """Of those that were set aside."""
     elsewhere: dict[str, int] = field(default_factory=dict)
     """The other streams that have these ids, with how many events."""
+    by_tag: dict[str, int] = field(default_factory=dict)
+    """How many of the events were erased only for a tag, by its name."""
+    left_in_tags: dict[str, int] = field(default_factory=dict)
+    """The tags in which an id that is a bare number was left, with how many events."""
 
 
 class Erasure:
     """One call of `forget`. Call `begin`, then exhaust `steps`; commits may come between steps, but no compaction."""
 
-    def __init__(self, database: sqlite3.Connection, stream: str, ids: Sequence[str]) -> None:
+    def __init__(self, database: sqlite3.Connection, stream: str, ids: Sequence[str], tag: str | None = None) -> None:
+        """With `tag`, the ids count there and nowhere else."""
         self.stream = stream
         self._database, self._stored = database, EventLog(database, stream)
-        self._ids = [normalize("NFC", id).strip() for id in ids]
+        self._ids = as_stored(ids)
         if not self._ids or not all(self._ids):
             raise UsageError("an id to forget cannot be empty")
         # A visitor in an access log is an address, a space and an agent.
         self._prefixes = [f"{id} " for id in self._ids if _is_address(id)]
+        self._tag = TAG_PREFIX + tag.lower() if tag else None
+        self._in_tags = self._ids if tag else [id for id in self._ids if not re.fullmatch(NUMBER, id)]
+        self._tombstones = [_in_tag(self._tag or _ANY_TAG, id) for id in self._in_tags]
+        self._tombstones += [] if tag else [*self._ids, *self._prefixes]
         self._turns: list[list[int]] = []
         self.erased = Erased()
 
@@ -107,10 +125,14 @@ class Erasure:
         """Store the tombstones, and erase all but the events. What is committed after this is new data."""
         stored = self._stored
         stored_stream(self._database, stored.name)
+        if self._tag and self._tag not in (columns := stored.columns()):
+            tags = [column.removeprefix(TAG_PREFIX) for column in columns if _is_tag(column)]
+            tag = self._tag.removeprefix(TAG_PREFIX)
+            raise UsageError(f"no stored event of {stored.name} has the tag {tag!r:.80}; {suggest(tag, tags)}")
         with transaction(self._database):
             migrate(self._database)
             stored.set_checkpoint(None)
-            self._mark([*self._ids, *self._prefixes], clock.now())
+            self._mark(self._tombstones, clock.now())
             _drop_named_positions(stored)
             for message in filter(self._mentions_an_id, stored.set_aside()):
                 stored.drop_set_aside(message)
@@ -127,26 +149,31 @@ class Erasure:
         for name in [stream.name for stream in stored_streams(self._database) if stream.name != self._stored.name]:
             other = EventLog(self._database, name)
             for ids in other.turns(held_too=True):
-                if count := sum(int(self._theirs(other.read(id)).sum()) for id in ids):
+                if count := sum(int(self._theirs(other.read(id), Erased()).sum()) for id in ids):
                     elsewhere[name] = elsewhere.get(name, 0) + count
                 yield
 
-    def _theirs(self, events: pa.Table) -> Mask:
-        theirs = np.zeros(events.num_rows, np.bool_)
-        for ids in _id_columns(events):
-            matches = [pc.is_in(ids.dictionary, pa.array(self._ids))]
-            matches += [pc.starts_with(ids.dictionary, prefix).fill_null(False) for prefix in self._prefixes]
-            if (by_code := reduce(pc.or_, matches).to_numpy(zero_copy_only=False)).any():
-                theirs |= np.append(by_code, False)[_codes(ids)]
+    def _theirs(self, events: pa.Table, account: Erased) -> Mask:
+        """Flag the events to erase, and count in `account` what the tags have to do with it."""
+        theirs, columns = np.zeros(events.num_rows, np.bool_), _naming_columns(events)
+        columns = {name: ids for name, ids in columns.items() if self._tag in (None, name)}
+        for name, ids in columns.items():
+            if _is_tag(name):
+                _count(account.by_tag, name, found := _matching(ids, self._in_tags) & ~theirs)
+                theirs |= found
+            else:
+                theirs |= _matching(ids, self._ids, self._prefixes)
+        for name in filter(_is_tag, columns):
+            _count(account.left_in_tags, name, _matching(columns[name], self._ids) & ~theirs)
         return theirs
 
     def _without_theirs(self, events: pa.Table) -> pa.Table:
-        if not (theirs := self._theirs(events)).any():
+        if not (theirs := self._theirs(events, self.erased)).any():
             return events
         times, now = times_of(events), clock.now()
         # A device's clock may run a little ahead of ours.
         if (latest := int(times.max(where=theirs & (times <= now + MINUTE), initial=now))) > now:
-            self._mark([*self._ids, *self._prefixes], latest)
+            self._mark(self._tombstones, latest)
         self._mark(_row_texts(events.filter(theirs & (times == NO_TIME))), NO_TIME)
         return events.filter(~theirs)
 
@@ -182,8 +209,32 @@ def _digest(text: str, salt: bytes) -> bytes:
     return hashlib.blake2b(text.encode(errors="replace"), key=salt, digest_size=16).digest()
 
 
-def _id_columns(events: pa.Table) -> list[pa.DictionaryArray]:
-    return [events[name].combine_chunks().dictionary_encode() for name in ID_COLUMNS if name in events.column_names]
+def _in_tag(column: str, id: str) -> str:
+    """Return the text of the tombstone that refuses an id in a tag, but not in a field."""
+    return f"\0{column}\0{id}"
+
+
+def _is_tag(column: str) -> bool:
+    return is_annotation(column) and column != UTC_OFFSET
+
+
+def _naming_columns(events: pa.Table) -> dict[str, pa.DictionaryArray]:
+    """Return the columns that may name a person: the ids, and then the tags."""
+    names = [name for name in ID_COLUMNS if name in events.column_names] + sorted(filter(_is_tag, events.column_names))
+    return {name: events[name].combine_chunks().dictionary_encode() for name in names}
+
+
+def _matching(ids: pa.DictionaryArray, wanted: list[str], prefixes: Sequence[str] = ()) -> Mask:
+    matches = [pc.is_in(ids.dictionary, pa.array(wanted, pa.string()))]
+    matches += [pc.starts_with(ids.dictionary, prefix).fill_null(False) for prefix in prefixes]
+    by_code = reduce(pc.or_, matches).to_numpy(zero_copy_only=False)
+    return np.append(by_code, False)[_codes(ids)] if by_code.any() else np.zeros(len(ids), np.bool_)
+
+
+def _count(by_tag: dict[str, int], column: str, flags: Mask) -> None:
+    if count := int(flags.sum()):
+        tag = column.removeprefix(TAG_PREFIX)
+        by_tag[tag] = by_tag.get(tag, 0) + count
 
 
 def _codes(ids: pa.DictionaryArray) -> np.ndarray:

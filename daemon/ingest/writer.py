@@ -340,8 +340,8 @@ class StoreWriter:
 
     # Taking events out
 
-    def erasure(self, name: str, ids: Sequence[str]) -> Erasure:
-        return Erasure(self._database, name, ids)
+    def erasure(self, name: str, ids: Sequence[str], tag: str | None = None) -> Erasure:
+        return Erasure(self._database, name, ids, tag)
 
     def forgetting(self, erasure: Erasure) -> Turns:
         """Erase ids from a stored stream, and from its window if it is running."""
@@ -436,8 +436,8 @@ class CommitQueue:
                 return
             await asyncio.sleep(_RETRY_SECONDS)
 
-    async def forget(self, stream: str, ids: Sequence[str]) -> Erased:
-        erasure = self.writer.erasure(stream, ids)
+    async def forget(self, stream: str, ids: Sequence[str], tag: str | None) -> Erased:
+        erasure = self.writer.erasure(stream, ids, tag)
         await self._take_turns(self.writer.forgetting(erasure))
         return erasure.erased
 

@@ -25,7 +25,7 @@ from trodden.daemon.runtime.clock import Throttle
 
 MOST_UNLISTED = 100_000
 MOST_UNSENT = 100_000
-_NAMES = ("name", "from", "to")  # an id alone would not tell people what has faded
+_NAMES = ("name", "from", "to", "via", "step")  # an id alone would not tell people what has faded
 
 Entries = dict[bytes, bytes]
 """JSON objects, by the JSON of what identifies their patterns."""
@@ -101,17 +101,20 @@ class ChangeTracker:
         self._listed: dict[bytes, int] = {}
         self._unlisted: dict[bytes, int | None] = dict(known.keys) if known else {}
         """Longest off the list first, each with the time since which it has been out of range."""
+        self._names: Entries = dict(known.names) if known else {}
+        """What each was called when it emerged. By the time that it fades, the window may have no trace of it."""
         self._is_measured = True
         # Measuring reads the whole window, which a report with counters otherwise never does.
         self._throttle = Throttle(factor=3, longest=10)
 
     def known(self) -> Emerged:
         schema = self._schema.serialize().to_pybytes() if self._schema else None
-        return Emerged(self._unlisted | dict.fromkeys(self._listed), schema)
+        return Emerged(self._unlisted | dict.fromkeys(self._listed), schema, self._names)
 
     def step(self, patterns: pa.Table, snapshot: Snapshot[Any], now: int, executor: SearchExecutor) -> Changes:
         """Take the next emission's patterns. If this fails, nothing has changed."""
         listed, unlisted, emerged, is_measured = self._listed, dict(self._unlisted), {}, self._is_measured
+        names = self._names
         if patterns is not self._patterns:
             identities = self._view.identities(patterns)
             self._schema = identities.schema if patterns.num_rows else self._schema
@@ -119,7 +122,10 @@ class ChangeTracker:
             new = {key: row for key, row in listed.items() if key not in self._listed and key not in unlisted}
             if new:
                 self._keep_known_keys(listed, new, patterns)
-            emerged = _entries(list(new), patterns.take(pa.array(new.values(), pa.int64())), now)
+            rows = patterns.take(pa.array(new.values(), pa.int64()))
+            emerged = _entries(list(new), rows, now)
+            if new and self._can_fade and (naming := [name for name in _NAMES if name in rows.column_names]):
+                names = names | dict(zip(new, _objects(rows.select(naming)), strict=True))
             unlisted = {key: unlisted.get(key) for key in (*unlisted, *self._listed) if key not in listed}
             is_measured = False
         faded: Entries = {}
@@ -132,6 +138,7 @@ class ChangeTracker:
             is_measured = True
         changes, self._is_first = Changes(self._is_first, emerged, faded), False
         self._patterns, self._listed, self._unlisted, self._is_measured = patterns, listed, unlisted, is_measured
+        self._names = {key: own for key, own in names.items() if key not in faded} if faded else names
         return changes
 
     def _keep_known_keys(self, listed: dict[bytes, int], new: dict[bytes, int], patterns: pa.Table) -> None:
@@ -160,7 +167,7 @@ class ChangeTracker:
         faded = {}
         for key in filter((gone | untracked).__contains__, keys):
             del unlisted[key]
-            more = {"untracked": True} if key in untracked else {}
+            more = msgspec.json.decode(self._names.get(key, b"{}")) | ({"untracked": True} if key in untracked else {})
             faded[key] = msgspec.json.encode(
                 msgspec.json.decode(key) | more | verdicts[key].measures | {"at": iso(now)}
             )
@@ -180,7 +187,6 @@ class ChangeTracker:
         # A row that the search no longer finds cannot be shown to hold.
         verdicts = [v._replace(holds=False) for v in verdicts or [_Verdict(False, True, {})] * len(keys)]
         tested = {test.subject: measure(rows, test.subject).to_pylist() for test in query.having}
-        tested |= {name: rows[name].to_pylist() for name in _NAMES if name in rows.column_names}
         holds, is_far_out = holding(rows, query.having), far_from_holding(rows, query.having)
         for row, at in enumerate(found):
             measures = {**verdicts[at].measures, **{name: values[row] for name, values in tested.items()}}

@@ -17,6 +17,7 @@ from trodden.daemon.reporting.changes import Changes
 
 _MOST_ROWS = 10
 _LONGEST_LINE = 300
+_NAMING = ("name", "device", "step", "via")
 _UNSAID = ("share", "id", "ways", "seen", "km", "devices", "p10-p90")
 
 
@@ -63,8 +64,10 @@ def _plain_cells(row: Mapping[str, Any]) -> dict[str, str]:
     """Return the name of a row that has only some of its view's keys, and then its numbers."""
     if row.get("from") and row.get("to"):
         name = f"{row['from']} → {row['to']}"
+    elif "depth" in row:
+        name = f"{row['item']} → {row['next'] or 'leaving'}"
     else:
-        own = next((row[key] for key in ("name", "device") if row.get(key)), next(iter(row.values())))
+        own = next((row[key] for key in _NAMING if row.get(key)), next(iter(row.values())))
         name = " → ".join(map(str, own)) if isinstance(own, list) else str(own)
     numbers = {key.replace("_", " "): f"{value:,g}" for key, value in row.items() if type(value) in (int, float)}
     return {"": name} | numbers

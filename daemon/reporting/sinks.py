@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import reduce
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -208,8 +209,9 @@ class DeviceSink(Sink):
         super().offer(emission)
 
     def forget(self, ids: Collection[str]) -> None:
-        if self._rows:
-            self._rows = self._rows.filter(pc.invert(pc.is_in(self._rows["device"], pa.array(as_stored(ids)))))
+        if rows := self._rows:
+            named = (pc.is_in(column, pa.array(as_stored(ids))) for column in rows.columns if column.type == "string")
+            self._rows = rows.filter(pc.invert(reduce(pc.or_, named)))
 
     async def _deliver(self) -> None:
         if self._rows is not None:

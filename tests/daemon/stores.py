@@ -48,8 +48,8 @@ class Ingest:
         [result] = self.writer.commit([StreamBatch(stream, decoded, **more)])
         return result.accepted, result.rejected
 
-    def forget(self, *ids, name="s", between_turns=lambda: None):
-        erasure = self.writer.erasure(name, ids)
+    def forget(self, *ids, name="s", tag=None, between_turns=lambda: None):
+        erasure = self.writer.erasure(name, ids, tag)
         for work in self.writer.forgetting(erasure):
             if work:
                 work()

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import shutil
 import signal
 import threading
 import time
@@ -67,7 +68,7 @@ def clicks(item):
     return [{"session": f"{item}{n}", "time": 1_700_000_000, "item": item} for n in range(2)]
 
 
-def test_each_alert_reaches_a_webhook_that_refuses_fails_and_hangs_and_none_is_new_after_a_restart(daemons, hook):
+def test_each_alert_reaches_a_webhook_that_refuses_fails_and_hangs_and_none_is_new_after_a_restore(daemons, hook):
     report = 'every = 0.05\nmin_support = 1\nhaving = "support > 1"\nsend = "changes"\nsend_to = '
     config = f'[streams.shop]\nkind = "paths"\n[streams.shop.reports.other]\n{report}["stdout"]\n'
     config += f'[streams.shop.reports.busy]\n{report}["{hook.url}/${{HOOK}}"]'
@@ -100,8 +101,12 @@ def test_each_alert_reaches_a_webhook_that_refuses_fails_and_hangs_and_none_is_n
     assert path == f"/{SECRET}" and "&lt;!channel&gt; @\u200ball" in body["text"]
     raise_alert("c")
     daemon.until(lambda: hook.alerts(200)[2:] and b'"c"],"support"' not in stored(daemon, "busy"))
+    assert trodden("backup", "copy.db", cwd=daemon.folder).returncode == 0
     daemon.stop()
 
+    shutil.rmtree(daemon.folder / "state")
+    (daemon.folder / "state").mkdir()
+    (daemon.folder / "copy.db").rename(daemon.folder / "state/trodden.db")
     daemon.start()
     raise_alert("d")
     daemon.until(lambda: hook.alerts(200)[3:])
@@ -178,6 +183,11 @@ def test_stored_alerts_follow_a_renamed_stream_and_go_with_a_dropped_one(tmp_pat
     assert alerts.read(damaged, alerts.Alerts) is None
     alerts.drop_alerts(tmp_path, "new")
     assert not list(tmp_path.rglob("*.msgpack"))
+
+
+def test_forget_takes_the_stored_alerts_that_have_the_id_in_a_tag():
+    rows = {b"a": b'{"device":"van","driver":"ann"}', b"b": b'{"device":"bus","driver":"bob"}', b"c": b'{"id":"j1"}'}
+    assert list(alerts.Missed(True, rows, {}, 0, "").after_forgetting(["ann"]).emerged) == [b"b"]
 
 
 def test_names_stay_text_in_topics():

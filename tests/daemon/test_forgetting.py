@@ -41,6 +41,24 @@ def test_commits_go_on_between_the_turns_of_forget_and_none_is_lost(ingest, monk
     assert [name in ingest.bytes_on_disk() for name in (b"ann-1", b"bob-2", b"eve")] == [False, False, True]
 
 
+def test_an_id_in_a_tag_is_erased_and_refused_but_a_number_only_if_the_tag_is_named(ingest, capsys):
+    rows = [("7", "bob", "8"), ("van", "alice-s", "7"), ("bus", "7", "7"), ("cab", "cyd", "7")]
+    events = [{"user": user, "time": START, "item": "/", "driver": who, "line": line} for user, who, line in rows]
+    config = paths("s") + 'tags = ["Driver", "line"]'
+    ingest.start(config).post(events)
+    erased = ingest.forget("alice-s", "7")
+    assert (erased.events, erased.by_tag, erased.left_in_tags) == (2, {"driver": 1}, {"driver": 1, "line": 2})
+    assert (ingest.post(events), ingest.events()) == ((2, {"forgotten": 2}), 2)
+    assert b"alice-s" not in ingest.bytes_on_disk()
+    with pytest.raises(UsageError, match="did you mean driver"):
+        ingest.forget("7", tag="drivr")
+    ingest.stop()
+    ingest.command("forget", "s", "7")
+    assert "run this again with --tag driver." in capsys.readouterr().out
+    ingest.command("forget", "s", "7", "cab", "--tag", "Driver")
+    assert (ingest.start(config).events(), ingest.post(events)) == (1, (1, {"forgotten": 3}))
+
+
 def test_readings_with_no_time_stay_forgotten_and_later_ones_are_new(ingest):
     readings = [{"sensor": "probe", "heat": [heat, heat + 1]} for heat in (1, 2, 3)]
     ingest.start('[streams.s]\nkind = "ranges"').post(readings[:2])

@@ -1,12 +1,15 @@
 """`having`, and what rests on too few trips."""
 
+import msgspec
 import pytest
 
 from tests.core.routes.travellers import drive
 from tests.daemon.test_changes import WINDOWS, Emitter, never_resting, visits  # noqa: F401
 from tests.support import search
+from trodden.connectors.store.alerts import Emerged
 from trodden.core.errors import UsageError
 from trodden.core.times import MINUTE
+from trodden.daemon.reporting.changes import ChangeTracker
 
 A_DAY = 86_400
 WEAKER = {"sequences": {"min_confidence": 0.2}}
@@ -74,3 +77,14 @@ def test_a_row_that_holds_behind_top_does_not_fade():
     report = Emitter("paths", min_support=1, having="support >= 10", top=1)
     supports = [(11, 10), (11, 12), (11, 12), (2, 12)]
     assert [report.story(visits(a=a, b=b), after=60 * MINUTE) for a, b in supports] == ["+a11", "+b12", "", "-a2"]
+
+
+@pytest.mark.parametrize("having", [(), "support > 1"])
+def test_a_row_that_has_left_the_window_fades_under_its_name_also_after_a_restart(having):
+    report = Emitter("routes", view="journeys", having=having)
+    [row] = report.emit(two_days((3, 10, 0, 0)))["emerged"]
+    stored = msgspec.msgpack.decode(msgspec.msgpack.encode(report.tracker.known()), type=Emerged)
+    report.tracker = ChangeTracker("routes", report.query, 0, stored)
+    [gone] = report.emit([])["faded"]
+    assert [gone[key] for key in ("id", "from", "to")] == [row[key] for key in ("id", "from", "to")]
+    assert not report.tracker.known().names
