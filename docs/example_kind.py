@@ -4,8 +4,6 @@ In the project, the class goes into a package in core/, and the entry into core/
 when called. tests/core/test_kinds.py then checks it with the other kinds.
 """
 
-from dataclasses import dataclass
-
 import numpy as np
 import pyarrow as pa
 
@@ -13,12 +11,12 @@ import trodden
 from trodden.core.events import TIME, Field
 from trodden.core.kind import Recount, Result, UnkeyedKind
 from trodden.core.kinds import KINDS, KindEntry
-from trodden.core.options.base import option, whole
+from trodden.core.options.base import option, option_set, whole
 from trodden.core.options.common import Settings, SupportQuery
 from trodden.core.window.time_range import in_range
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class ColourQuery(SupportQuery):  # each option becomes a flag, a config key and a URL parameter
     min_letters: int = option(whole(1), 1, "Leave out the colours with shorter names.")
 

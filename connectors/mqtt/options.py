@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 
 from trodden.connectors.sinks import replace_file
 from trodden.core.errors import UsageError
-from trodden.core.options.base import TEXT, Options, choice, option, whole
+from trodden.core.options.base import TEXT, Options, choice, option, option_set, whole
 from trodden.core.times import POSITIVE_DURATION, SECOND
 
 PASSWORD_VARIABLE = "TRODDEN_MQTT_PASSWORD"
@@ -18,7 +18,7 @@ EMBEDDED = "embedded"
 _PORTS = {"mqtt": 1883, "mqtts": 8883, "ws": 80, "wss": 443}
 
 
-@dataclass(frozen=True, kw_only=True, repr=False)
+@option_set
 class MqttOptions(Options):
     url: str = option(
         replace(TEXT, is_secret=True),
@@ -34,6 +34,9 @@ class MqttOptions(Options):
     client_id: str | None = option(TEXT, None, "By default one is made up and kept in the state folder.")
     keepalive: int = option(POSITIVE_DURATION, "20s", "A connection silent for twice this long is given up.")
     embedded_port: int = option(whole(1, 65535), 1883, "The embedded broker's port on 127.0.0.1.")
+
+    def __repr__(self) -> str:
+        return "MqttOptions()"  # the URL may hold a password
 
     def __post_init__(self) -> None:
         if not SECOND <= self.keepalive <= 65535 * SECOND:

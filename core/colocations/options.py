@@ -1,11 +1,10 @@
 """The options of co-locations."""
 
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Self
 
 from trodden.core.errors import UsageError
-from trodden.core.options.base import METRES_PER_UNIT, SHARE, TEXTS, choice, option, plain, quantity, whole
+from trodden.core.options.base import METRES_PER_UNIT, SHARE, TEXTS, choice, option, option_set, plain, quantity, whole
 from trodden.core.options.common import Query, Settings
 from trodden.core.times import DURATION
 
@@ -15,7 +14,7 @@ _DISTANCE_HELP = "How far apart neighbours may be: metres for lat, lon; the data
 NO_DISTANCE = "distance is required: how far apart neighbours may be, in metres for lat, lon or in the unit of x, y"
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class ColocationSettings(Settings):
     own_columns = ("feature", "instance")
 
@@ -27,7 +26,7 @@ class ColocationSettings(Settings):
             raise UsageError(f"{NO_DISTANCE}; trodden mine colocations FILE suggests one")
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class ColocationQuery(Query):
     distance: float | None = option(_DISTANCE, None, _DISTANCE_HELP)
     max_distance: float | None = option(

@@ -8,7 +8,8 @@ import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from fractions import Fraction
-from typing import Any, Generic, Literal, Self, TypeVar, cast, overload
+from functools import cache
+from typing import Any, Generic, Literal, NamedTuple, Self, TypeVar, cast, dataclass_transform, overload
 
 from trodden.core.errors import UsageError, suggest
 
@@ -29,8 +30,7 @@ class Value(Generic[T]):
     """Then no error quotes it."""
 
 
-@dataclass(frozen=True)
-class Option:
+class Option(NamedTuple):
     name: str
     value: Value[Any]
     default: object
@@ -54,16 +54,43 @@ def option(value: Value[T], default: object, help: str) -> T | None:
     return cast(T, field(default=parsed, metadata={"option": (value, default, help)}))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+def option_set(cls: type[T]) -> type[T]:
+    """Make a subclass of `Options` a frozen dataclass that inherits its methods.
+
+    To generate them for every set would take a tenth of a small command's time.
+    """
+    return dataclass(cls, frozen=True, kw_only=True, init=False, repr=False, eq=False)
+
+
+@option_set
 class Options:
-    """A set of options. Subclasses refuse contradictions in `__post_init__`."""
+    """A set of options, each with a default. Subclasses refuse contradictions in `__post_init__`."""
+
+    def __init__(self, **values: object) -> None:
+        if unknown := values.keys() - (defaults := _defaults(type(self))).keys():
+            raise TypeError(f"{type(self).__name__} has no field {min(unknown)!r}")
+        vars(self).update(defaults, **values)
+        self.__post_init__()
 
     def __post_init__(self) -> None:
         pass
 
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and self._values() == other._values()
+
+    def __hash__(self) -> int:
+        return hash(tuple(self._values().values()))
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self._values().items())})"
+
+    def _values(self) -> dict[str, object]:
+        return {name: getattr(self, name) for name in _defaults(type(self))}
+
     @classmethod
     def declared(cls) -> dict[str, Option]:
-        return {f.name: Option(f.name, *f.metadata["option"]) for f in fields(cls) if "option" in f.metadata}
+        return dict(_declared(cls))
 
     @classmethod
     def parse(cls, given: Mapping[str, object]) -> Self:
@@ -77,6 +104,16 @@ class Options:
         """The options that have a value, as JSON."""
         values = ((name, option, getattr(self, name)) for name, option in self.declared().items())
         return {name: option.value.show(value) for name, option, value in values if value not in (None, ())}
+
+
+@cache
+def _defaults(cls: type[Options]) -> dict[str, object]:
+    return {f.name: f.default for f in fields(cls)}
+
+
+@cache
+def _declared(cls: type[Options]) -> dict[str, Option]:
+    return {f.name: Option(f.name, *f.metadata["option"]) for f in fields(cls) if "option" in f.metadata}
 
 
 _DECIMAL = re.compile(r"[+-]?(\d{1,18}\.?\d{0,24}|\.\d{1,24})([eE][+-]?\d{1,2})?")

@@ -2,7 +2,7 @@
 
 import math
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import ClassVar, Self
 from zoneinfo import ZoneInfo
@@ -22,6 +22,7 @@ from trodden.core.options.base import (
     decimal,
     listed,
     option,
+    option_set,
     whole,
 )
 from trodden.core.options.conditions import CONDITIONS, Test
@@ -87,7 +88,7 @@ def _numbers(given: object) -> tuple[float, ...]:
     return tuple(float(decimal(word, "numbers, or none")) for word in words if word.lower() != "none")
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class DecodingSettings(Options):
     fields: tuple[tuple[str, str], ...] = option(PAIRS, (), "Where a field is, if its usual names don't match.")
     columns: tuple[str, ...] = option(WORDS, (), "The column names of a file that has no header.")
@@ -129,7 +130,7 @@ class DecodingSettings(Options):
         return self.input_timezone or ZoneInfo("UTC")
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class Settings(DecodingSettings):
     """What is fixed for a stream."""
 
@@ -167,7 +168,7 @@ class Settings(DecodingSettings):
         """Refuse what `mine` can judge by its data, but a stream cannot start without."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class Query(Options):
     """What may differ from one question to the next."""
 
@@ -252,7 +253,7 @@ class Query(Options):
             raise UsageError(f"max_patterns cannot go above this stream's {default.max_patterns:,}")
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class SupportQuery(Query):
     min_support: Threshold = option(THRESHOLD, "1%", "The least support: a count, or a share such as 2%.")
     max_support: Threshold | None = option(THRESHOLD, None, "The greatest support: a count or a share.")

@@ -1,19 +1,19 @@
 """What a question about the next step may say."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from trodden.core.errors import UsageError, suggest
 from trodden.core.kinds import KINDS
-from trodden.core.options.base import TEXT, TEXTS, Option, Options, option, whole
+from trodden.core.options.base import TEXT, TEXTS, Option, Options, option, option_set, whole
 from trodden.core.options.common import Query
 
 FROM_QUERY = ("since", "until", "last", "hours", "days", "timezone", "min_devices")
 """The options of the stream's queries that also hold for predictions."""
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class NextQuery(Options):
     device: str | None = option(TEXT, None, "Go on from this device's current trip.")
     session: str | None = option(TEXT, None, "Go on from this session.")

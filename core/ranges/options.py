@@ -1,11 +1,22 @@
 """What a query for ranges may ask."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from fractions import Fraction
 
 from trodden.core.errors import UsageError
-from trodden.core.options.base import WORDS, Threshold, Value, choice, decimal, listed, option, plain, threshold, whole
+from trodden.core.options.base import (
+    WORDS,
+    Threshold,
+    Value,
+    choice,
+    decimal,
+    listed,
+    option,
+    option_set,
+    plain,
+    threshold,
+    whole,
+)
 from trodden.core.options.common import Settings, SupportQuery
 from trodden.core.times import POSITIVE_DURATION
 
@@ -31,7 +42,7 @@ STEPS = Value("[NAME=]SIZE", _steps, lambda steps: {name: plain(size) for name, 
 EXPECTED = threshold(fractional_counts=True)
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class RangeSettings(Settings):
     own_columns = ("device",)
 
@@ -42,7 +53,7 @@ class RangeSettings(Settings):
     )
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class RangeQuery(SupportQuery):
     min_support: Threshold = option(EXPECTED, "5%", "The least expected support: a number of readings, or a share.")
     max_support: Threshold | None = option(EXPECTED, None, "The greatest expected support: a number or a share.")

@@ -1,7 +1,7 @@
 """The settings and query options of routes."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Self
 
 from trodden.core.errors import UsageError
@@ -16,6 +16,7 @@ from trodden.core.options.base import (
     Value,
     choice,
     option,
+    option_set,
     quantity,
     whole,
 )
@@ -40,7 +41,7 @@ def _road_map(given: object) -> RoadMap:
     return given
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class RouteSettings(Settings):
     max_events: int = option(_EVENT_LIMIT, "all", "The most events that count; the newest stay.")
     resolution: int = option(whole(2, 15), 9, "The H3 resolution of places: 9 is about 350 m across, 8 about 900 m.")
@@ -83,7 +84,7 @@ class RouteSettings(Settings):
         return metres * float(7 ** ((9 - self.resolution) / 2))
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class RouteQuery(SupportQuery):
     min_support: Threshold = option(THRESHOLD, 3, "The fewest trips: a count, or a share such as 2%; 1 for stops.")
     select: str = option(choice("distinct", "all", "closed", "maximal"), "distinct", "Which frequent routes to list.")

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import ClassVar, Self
 
@@ -18,6 +17,7 @@ from trodden.core.options.base import (
     Value,
     choice,
     option,
+    option_set,
     whole,
 )
 from trodden.core.options.common import Settings, SupportQuery, check_lengths
@@ -51,7 +51,7 @@ def _steps(given: object) -> tuple[str, ...]:
 REWRITES = Value("PATTERN=NAME", _rewrites, dict, "repeated")
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class SessionSettings(Settings):
     own_columns = ("session", "user", "item")
 
@@ -70,7 +70,7 @@ class SessionSettings(Settings):
             check_rewrites(self.rewrite)
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class PatternQuery(SupportQuery):
     # In a few sessions, 1% alone would make every subsequence of each one a pattern.
     min_support: Threshold = option(
@@ -122,7 +122,7 @@ _WITH_TIME_LIMITS = ("auto", "gsp", "prefixspan")
 _UNLIMITED = {"element_window": (None, 0), "min_gap": (None, 0), "max_gap": (None,), "max_span": (None,)}
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class ClassicQuery(Options):
     """The options that choose a classic algorithm. A base of `SequenceQuery`, whose other options it checks."""
 
@@ -156,7 +156,7 @@ class ClassicQuery(Options):
                 )
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class SequenceQuery(ClassicQuery, PatternQuery):
     max_width: int | None = option(whole(1, LONGEST), None, "The most items in one step of a pattern.")
     element_window: int = option(DURATION, 0, "Items at most this far apart in time may form one step.")
@@ -189,7 +189,7 @@ class SequenceQuery(ClassicQuery, PatternQuery):
             raise UsageError("max_gap must be longer than min_gap, or no step could follow another")
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class PathQuery(PatternQuery):
     count: str = option(
         choice("sessions", "occurrences"),

@@ -4,8 +4,17 @@ import gc
 import os
 import signal
 import sys
+from collections import defaultdict
 from contextlib import suppress
+from types import ModuleType
 from typing import NoReturn
+
+# These only write docstrings for other modules of their packages, which takes a tenth of a small run's time.
+_DOCSTRING_WRITERS: dict[str, dict[str, object]] = {
+    "numpy._core._add_newdocs": {},
+    "numpy._core._add_newdocs_scalars": {},
+    "pyarrow.vendored.docscrape": {"NumpyDocString": lambda docstring: defaultdict(list)},
+}
 
 
 class _WithoutUnusedExtras:
@@ -24,6 +33,8 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     gc.set_threshold(1_000_000)  # imports make many objects, and little garbage
     sys.meta_path.insert(0, _WithoutUnusedExtras())
+    for name, content in _DOCSTRING_WRITERS.items():
+        vars(sys.modules.setdefault(name, ModuleType(name))).update(content)
 
     from trodden.daemon.cli.commands import run
 

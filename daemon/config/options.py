@@ -5,7 +5,7 @@ The command line imports this for its help, so it imports nothing that is slow t
 
 import ipaddress
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 
 from trodden.core.errors import UsageError, suggest
 from trodden.core.kinds import KINDS, KindEntry
-from trodden.core.options.base import TEXT, TEXTS, Options, Value, choice, option, whole
+from trodden.core.options.base import TEXT, TEXTS, Options, Value, choice, option, option_set, whole
 from trodden.core.options.common import IDENTITIES, Query, Settings
 from trodden.core.routes.shapes import document_in, document_of_table
 from trodden.core.times import DURATION, POSITIVE_DURATION
@@ -41,7 +41,7 @@ def is_loopback(host: str) -> bool:
         return False
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class ServiceOptions(Options):
     listen: tuple[str, int] = option(
         Value("HOST:PORT", _address), "127.0.0.1:8080", "Where HTTP is served. Off loopback it needs a token."
@@ -58,13 +58,13 @@ class ServiceOptions(Options):
     tiles_credit: str = option(TEXT, OPEN_STREET_MAP_CREDIT, "Whom the street map credits.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class SourceOptions(Options):
     topics: tuple[str, ...] = option(TEXTS, (), "MQTT topics. In gps/{device}, a level supplies that field.")
     files: tuple[str, ...] = option(TEXTS, (), "Files or globs to read, and then follow as they grow or appear.")
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class ReportOptions(Options):
     every: int = option(POSITIVE_DURATION, "10s", "How often the report is emitted.")
     send_to: tuple[str, ...] = option(
@@ -95,7 +95,7 @@ def _scheduler_address(given: object) -> str:
     raise ValueError("must be the address of a Dask scheduler, such as tcp://10.0.0.5:8786 or tls://10.0.0.5:8786")
 
 
-@dataclass(frozen=True, kw_only=True)
+@option_set
 class ClusterOptions(Options):
     scheduler: str | None = option(
         Value("ADDRESS", _scheduler_address), None, "The Dask scheduler whose workers do the work."

@@ -23,8 +23,6 @@ from trodden.core.routes.roads.profiles import CREDIT
 from trodden.core.times import FOREVER, iso, retention_text
 from trodden.core.window.snapshot import Snapshot
 from trodden.daemon.output.formats import SERVED_TOP, TABLE_TOP, Tiles, checked_format, format_by_suffix
-from trodden.daemon.output.html import page
-from trodden.daemon.output.notebook import notebook_html
 from trodden.daemon.output.table import answer_table
 from trodden.daemon.output.text import csv_rows, json_objects, json_rows
 
@@ -136,6 +134,8 @@ class Answer:
         return replace(self, result=replace(self.result, patterns=self.result.patterns.slice(0, count)))
 
     def _report(self, executor: SearchExecutor) -> bytes:
+        from trodden.daemon.output.html import page  # most commands write no HTML
+
         content: dict[str, object] = {
             "answer": self.to_dict(),
             "csv": b"".join(self.render("csv")).decode(),
@@ -186,6 +186,8 @@ class Answer:
         return answer_table(self._best(TABLE_TOP).to_dict())
 
     def _repr_html_(self) -> str:
+        from trodden.daemon.output.notebook import notebook_html
+
         has_map = len(self) and "geojson" in self._view.own_formats
         return notebook_html(
             self._best(TABLE_TOP).to_dict(), self._best(SERVED_TOP)._report(SearchExecutor()) if has_map else None

@@ -7,7 +7,6 @@ in that many spare ones. The vector code is written as LLVM, since Numba does no
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
 
 from trodden.core.arrays import Codes, Ints
 from trodden.core.jit import count_bits, highest_bit, inline, instruction, lowest_bit, unsigned, widened
@@ -22,15 +21,22 @@ from trodden.core.sequences.database import (
 )
 from trodden.core.sequences.options import LONGEST
 
-_VECTOR = ir.VectorType(ir.IntType(32), SIMD_WIDTH)
+
+def _vector(value: int = 0) -> Any:
+    """Return a constant that has this value in each of its `SIMD_WIDTH` cells."""
+    from llvmlite import ir  # only a compile needs it
+
+    return ir.VectorType(ir.IntType(32), SIMD_WIDTH)(value)
 
 
 def _load(context: Any, builder: Any, signature: Any, cells: Any, start: Any) -> Any:
     first = builder.gep(context.make_array(signature.args[0])(context, builder, cells).data, [start])
-    return builder.load(builder.bitcast(first, _VECTOR.as_pointer()), align=4)
+    return builder.load(builder.bitcast(first, _vector().type.as_pointer()), align=4)
 
 
 def _as_bits(builder: Any, flags: Any) -> Any:
+    from llvmlite import ir
+
     return builder.zext(builder.bitcast(flags, ir.IntType(SIMD_WIDTH)), ir.IntType(64))
 
 
@@ -38,9 +44,9 @@ def _define_holding(typing_context: Any, tokens: Any, start: Any, item: Any) -> 
     from numba import int32, int64
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        items = builder.ashr(_load(context, builder, signature, *arguments[:2]), _VECTOR(ITEM_SHIFT))
-        wanted = builder.insert_element(_VECTOR(0), arguments[2], _VECTOR.element(0))
-        return _as_bits(builder, builder.icmp_signed("==", items, builder.shuffle_vector(wanted, wanted, _VECTOR(0))))
+        items = builder.ashr(_load(context, builder, signature, *arguments[:2]), _vector(ITEM_SHIFT))
+        wanted = builder.insert_element(_vector(), arguments[2], arguments[2].type(0))
+        return _as_bits(builder, builder.icmp_signed("==", items, builder.shuffle_vector(wanted, wanted, _vector())))
 
     return int64(tokens, int64, int32), generate
 
@@ -50,7 +56,7 @@ def _define_overlapping(typing_context: Any, words: Any, ours: Any, theirs: Any)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         both = builder.and_(*(_load(context, builder, signature, arguments[0], start) for start in arguments[1:]))
-        return _as_bits(builder, builder.icmp_signed("!=", both, _VECTOR(0)))
+        return _as_bits(builder, builder.icmp_signed("!=", both, _vector()))
 
     return int64(words, int64, int64), generate
 
