@@ -27,7 +27,7 @@ StopFlag = NDArray[np.uint8]
 before_compiling: list[Callable[[], None]] = []
 """Each is called before a kernel is compiled."""
 _IS_OFF = os.environ.get("NUMBA_DISABLE_JIT", "0") not in ("", "0")
-_SCALARS = {kind: np.dtype(kind) for kind in (bool, int, float, type(None))}
+_SCALARS = {kind: np.dtype(kind) for kind in (bool, float, type(None))}
 
 
 def kernel(function: F) -> F:
@@ -97,14 +97,20 @@ class _Kernel(_Callee):
         super().__init__(function)
         self._source, self._arity = _digest(function.__module__), function.__code__.co_argcount
         self._entries: dict[Hashable, Callable[..., Any]] = {}
+        self._calls: list[tuple[Callable[..., Any], object]] = []
+        """Each entry with what it expects. One may stand twice, as for an `int` and for an `np.int64`."""
         self._loading = threading.Lock()
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         if keywords or len(arguments) != self._arity:
             (bound := inspect.signature(self.function).bind(*arguments, **keywords)).apply_defaults()
             arguments = bound.args
-        types = _type_of(arguments)
-        return (self._entries.get(types) or self._load(types, arguments))(*arguments)
+        for entry, expected in self._calls:
+            if (result := entry(expected, arguments)) is not NotImplemented:
+                return result
+        entry, expected = call = self._load(_type_of(arguments), arguments), _classes_of(arguments)
+        self._calls.append(call)
+        return entry(expected, arguments)
 
     def _load(self, types: Hashable, arguments: tuple[object, ...]) -> Callable[..., Any]:
         from trodden.core.jit import loader
@@ -124,11 +130,19 @@ class _Kernel(_Callee):
         code = compiler.machine_code(self.function, arguments)
         if path:
             with suppress(OSError):
-                path.parent.mkdir(exist_ok=True)
-                content, unfinished = pickle.dumps(code), path.with_suffix(f".{os.urandom(8).hex()}")
-                unfinished.write_bytes(hashlib.sha256(content).digest() + content)
-                unfinished.replace(path)
+                _store(code, path)
         return code
+
+
+def _store(code: object, path: Path) -> None:
+    """Write a file whole or not at all, since other processes may read or write it meanwhile."""
+    content, unfinished = pickle.dumps(code), path.with_suffix(f".{os.urandom(8).hex()}")
+    path.parent.mkdir(exist_ok=True)
+    try:
+        unfinished.write_bytes(hashlib.sha256(content).digest() + content)
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)
 
 
 def _stored(path: Path | None) -> Any:
@@ -146,13 +160,20 @@ def _type_of(value: Any) -> Hashable:
         return value.dtype, value.ndim, flags.c_contiguous or (flags.f_contiguous and "F"), flags.writeable
     if isinstance(value, tuple):
         return type(value), getattr(value, "_fields", ()), *map(_type_of, value)
-    if isinstance(value, np.generic):
+    if isinstance(value, np.generic) and value.dtype.kind in "biuf":
         return value.dtype
-    if type(value) is int and value >= 2**63:
-        return np.dtype(np.uint64)
+    if type(value) is int:
+        return np.int64(value).dtype  # or an OverflowError, where Numba would take a larger one as unsigned
     if type(value) not in _SCALARS:
         raise TypeError(f"a kernel takes arrays, numbers, None and tuples of these, not {type(value)}")
     return _SCALARS[type(value)]
+
+
+def _classes_of(value: Any) -> tuple[object, ...]:
+    """Return the objects with which a wrapper compares its arguments. Their addresses differ in each process."""
+    if isinstance(value, tuple):
+        return type(value), *map(_classes_of, value)
+    return type(value), getattr(value, "dtype", None)
 
 
 @cache
@@ -171,9 +192,20 @@ def _digest(module_name: str) -> str:
     """Hash a module's source and constants, and the same for every module from which it imports a kernel."""
     values = vars(module := sys.modules[module_name])
     callees = {value.function.__module__ for value in values.values() if isinstance(value, _Callee)}
-    constants = [(name, value) for name, value in values.items() if isinstance(value, int | float)]
+    constants = {name: constant for name, value in values.items() if (constant := _as_constant(value)) is not None}
     source = _content(Path(str(module.__file__)))
     return _hashed(module_name, source, constants, _build(), *map(_digest, sorted(callees - {module_name})))
+
+
+def _as_constant(value: object) -> object:
+    """Return what machine code can hold of a global, which may come from a module without kernels, or else None."""
+    if isinstance(value, np.ndarray):
+        return value.dtype, value.shape, hashlib.sha256(value.tobytes()).digest()
+    if isinstance(value, tuple):
+        return [_as_constant(member) for member in value]
+    if isinstance(value, type) and hasattr(value, "_fields"):
+        return value.__module__, value._fields, _as_constant(value.__new__.__defaults__)
+    return value if isinstance(value, int | float | np.generic | np.dtype) else None
 
 
 @cache

@@ -18,9 +18,11 @@ from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.environment import lookup_environment
 from numba.core.registry import CPUDispatcher, cpu_target
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 from trodden.core.jit.loader import UNPICKLE, MachineCode
+from trodden.core.jit.wrapper import wrapper
 
 _WITHOUT_MEMORY = types.Number, types.Boolean, types.NoneType, types.Record
 
@@ -30,13 +32,17 @@ def machine_code(function: Callable[..., Any], arguments: Sequence[object]) -> M
     dispatcher, signature = _dispatcher(function), tuple(map(numba.typeof, arguments))
     with _adapted():
         dispatcher.compile(signature)
-        result = dispatcher.overloads[signature]
-        code: MachineCode = result.library.machine_code(result.fndesc.llvm_cpython_wrapper_name)
-    return code
+        compiled = dispatcher.overloads[signature]
+        library = _Library(compiled.library.codegen, function.__qualname__)
+        library.add_linking_library(compiled.library)
+        library.add_linking_library(rtsys.library)
+        library.add_ir_module(wrapper(compiled))
+        library.finalize()
+        return library.machine_code(compiled.fndesc.llvm_cpython_wrapper_name)
 
 
 def type_of_callee(function: Callable[..., Any], flags: Mapping[str, bool]) -> Any:
-    return numba.typeof(_dispatcher(function, no_cpython_wrapper=True, **flags))
+    return numba.typeof(_dispatcher(function, **flags))
 
 
 def type_of_instruction(define: Callable[..., Any]) -> Any:
@@ -47,7 +53,7 @@ def type_of_instruction(define: Callable[..., Any]) -> Any:
 
 @cache  # Numba's types refer to it only weakly
 def _dispatcher(function: Callable[..., Any], **flags: bool) -> Any:
-    options = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    options = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
     return _Dispatcher(function, targetoptions=options | flags)
 
 
@@ -115,12 +121,12 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
         self._ensure_finalized()
         return 0
 
-    def machine_code(self, wrapper: str) -> MachineCode:
+    def machine_code(self, entry: str) -> MachineCode:
         module = self._final_module
         for function in module.functions:
             if function.name == "numba_unpickle":
                 function.name = UNPICKLE
-            elif function.name == wrapper:  # it is long, and runs once a call
+            elif function.name == entry:  # it is long, and runs once a call
                 function.add_function_attribute("noinline")
                 function.add_function_attribute("optnone")
             elif not function.is_declaration:
@@ -129,5 +135,8 @@ class _Library(JITCodeLibrary):  # type: ignore[misc]
         names = [variable.name for variable in module.global_variables]
         if any(name.startswith(("numba.dynamic.globals", ".numba.unresolved")) for name in names):
             raise TypeError(f"{self.name} cannot be stored: it uses a large global array, or mutual recursion")
+        called = (function.name for function in module.functions if function.is_declaration)
+        if missing := [name for name in called if not name.startswith("llvm.") and not llvm.address_of_symbol(name)]:
+            raise TypeError(f"{self.name} would crash, since it calls {missing}, which the loader cannot find")
         environments = {name: found.consts for name in names if (found := lookup_environment(name))}
-        return MachineCode(self._codegen._tm.emit_object(module), wrapper, environments)
+        return MachineCode(self._codegen._tm.emit_object(module), entry, environments)

@@ -1,6 +1,6 @@
 """Runs a kernel's machine code without importing Numba, which would take a third of a small command's time.
 
-The code is an object file with Numba's own wrapper for Python. It calls into three C extensions of Numba's, which are
+The code is an object file with a wrapper for Python. It calls into three C extensions of Numba's, which are
 loaded without their package, and LLVM's just-in-time linker joins them.
 """
 
@@ -68,7 +68,8 @@ def _runtime() -> ModuleType:
     symbols |= {name: at for name, at in helpers.c_helpers.items() if hasattr(math, name) or hasattr(math, name[:-1])}
     errors = (one for one in vars(builtins).values() if isinstance(one, type) and issubclass(one, BaseException))
     symbols |= {f"PyExc_{error.__name__}": id(error) for error in errors}
-    symbols |= {"_Py_NoneStruct": id(None), UNPICKLE: ctypes.cast(_unpickle_from_c, ctypes.c_void_p).value}
+    symbols |= {"_Py_NoneStruct": id(None), "_Py_NotImplementedStruct": id(NotImplemented)}
+    symbols[UNPICKLE] = ctypes.cast(_unpickle_from_c, ctypes.c_void_p).value
     for name, address in symbols.items():
         llvm.add_symbol(name, address)
     return dynfunc
