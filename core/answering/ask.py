@@ -11,7 +11,7 @@ from trodden.core.compare import compared, periods
 from trodden.core.executor import SearchExecutor
 from trodden.core.kind import Kind, Result, View
 from trodden.core.kinds import KINDS
-from trodden.core.options.common import Query
+from trodden.core.options.common import TAG_PREFIX, Query
 from trodden.core.window.snapshot import Snapshot
 
 
@@ -51,12 +51,12 @@ def completed(
         result = split_by_recount(view, matching, _current_period(query, snapshot), result, executor)
     if not result.units and (note := why_nothing_matches(kind, snapshot, query, executor)):
         result = replace(result, notes=(note,))
-    is_tag = (query.by or "").lower() in map(str.lower, snapshot.settings.tags)
-    if query.by and is_tag and snapshot.events and not snapshot.names(snapshot.settings.column_of(query.by)):
+    is_by_clock = snapshot.settings.is_clock_part(query.by)
+    column = snapshot.settings.column_of(query.by) if query.by and not is_by_clock else ""
+    if column.startswith(TAG_PREFIX) and snapshot.events and not snapshot.names(column):
         note = f"No event has a value for {query.by}. Is that the name of a column or key in the input?"
         result = replace(result, notes=(*result.notes, note))
-    asks_clock = query.hours or query.days or snapshot.settings.is_clock_part(query.by)
-    if asks_clock or "hours" in result.patterns.column_names:
+    if query.hours or query.days or is_by_clock or "hours" in result.patterns.column_names:
         result = replace(result, extra={**result.extra, "clock": clock_of(snapshot, query, result.longitude, executor)})
     return kind.completed(result, snapshot, query, executor)
 

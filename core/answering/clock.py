@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from trodden.core.answering.columns import offset_text
 from trodden.core.executor import SearchExecutor
 from trodden.core.options.common import Query
 from trodden.core.window.snapshot import Snapshot
@@ -15,11 +16,7 @@ def clock_of(snapshot: Snapshot[Any], query: Query, longitude: float | None, exe
         return str(query.timezone)
     minutes = snapshot.utc_offsets(executor)
     if any(minutes):
-        return f"{' and '.join(map(_zone_name, minutes))}, as the times were written"
+        return " and ".join(f"UTC{offset_text(offset)}" for offset in minutes) + ", as the times were written"
     if longitude is not None and abs(hours := round(longitude / 15)) >= _LEAST_HOURS_OFF:
         return f"UTC, {abs(hours)} hours {'behind' if hours > 0 else 'ahead of'} the sun here; timezone sets another"
     return "UTC"
-
-
-def _zone_name(minutes: int) -> str:
-    return f"UTC{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}" if minutes else "UTC"

@@ -59,11 +59,16 @@ def quantile_columns(values: Floats, names: Iterable[str] = tuple(QUANTILES)) ->
     return pa.StructArray.from_arrays(list(map(nullable, values.T)), list(names))
 
 
+def offset_text(minutes: int) -> str:
+    """Write an offset from UTC, such as -05:00, or nothing for none."""
+    return f"{'-' if minutes < 0 else '+'}{abs(minutes) // 60:02}:{abs(minutes) % 60:02}" if minutes else ""
+
+
 def clock_texts(events: Columns, query: Query) -> pa.Array:
     """Write times to the second in ISO 8601, as the query's clock shows them."""
     local = clock_times(events, query)
     offsets, numbers = np.unique((local - events["time"]) // MINUTE, return_inverse=True)
-    zones = [f"{'-' if m < 0 else '+'}{abs(m) // 60:02}:{abs(m) % 60:02}" if m else "Z" for m in offsets.tolist()]
+    zones = [offset_text(minutes) or "Z" for minutes in offsets.tolist()]
     seconds = pa.array((events["time"] + offsets[numbers] * MINUTE) // SECOND, pa.timestamp("s"))
     texts = pc.binary_replace_slice(seconds.cast(pa.string()), 10, 11, "T")
     return pc.binary_join_element_wise(texts, pa.array(zones, pa.string()).take(numbers), "")

@@ -82,9 +82,8 @@ class Dictionary:
 
     def _start_with(self, texts: list[str | None]) -> None:
         self._texts = texts
-        self._free = [code for code, text in enumerate(texts) if text is None][::-1]
         # An unknown text takes the next code as it is looked up, so that a batch needs one pass over the hash table.
-        unused = chain(self._free[::-1], count(len(texts)))
+        unused = chain([code for code, text in enumerate(texts) if text is None], count(len(texts)))
         self._codes = defaultdict(unused.__next__, zip(texts, count()))
         self._codes[None] = -1
         self._swept_size = len(self._codes)
@@ -96,8 +95,8 @@ class Dictionary:
         texts = meanings.to_numpy(zero_copy_only=False).tolist()  # several times as fast as to_pylist
         codes = np.fromiter(map(self._codes.__getitem__, texts), np.int32, len(texts))
         if new := list(islice(reversed(self._codes), len(self._codes) - known)):  # the newest first
-            while new and self._free:
-                self._texts[self._free.pop()] = new.pop()
+            while new and (code := self._codes[new[-1]]) < len(self._texts):
+                self._texts[code] = new.pop()
             self._texts.extend(reversed(new))
             self.names = Names(self._texts, self._codes)
         return recoded(rows, codes)

@@ -126,14 +126,14 @@ class _IncrementalCounter(WitnessCounter):
         size, words = candidates.patterns.shape[1], self.sites.words
         earlier = self._earlier.pop(size, None)
         store = earlier.store if earlier else BitmapStore.empty(size, words)
-        origins = store.rows_of(candidates.patterns)
-        promising = self.promising(candidates, needed, executor, anyway=origins >= 0)
-        (patterns, parents), origins = candidates.where(promising), origins[promising]
+        old_rows = store.rows_of(candidates.patterns)
+        promising = self.promising(candidates, needed, executor, anyway=old_rows >= 0)
+        (patterns, parents), old_rows = candidates.where(promising), old_rows[promising]
         others = sum(kept.store.bytes for kept in (self._earlier | self._kept).values())
-        store = store.with_patterns(patterns, origins, words, MAX_COUNTER_BYTES - others)
-        known, verified = origins >= 0, np.zeros(origins.size, np.bool_)
+        store = store.with_patterns(patterns, old_rows, words, MAX_COUNTER_BYTES - others)
+        known, verified = old_rows >= 0, np.zeros(old_rows.size, np.bool_)
         if earlier:
-            verified[known] = earlier.level.chosen[origins[known]]
+            verified[known] = earlier.level.chosen[old_rows[known]]
         level = self._refreshed(store.bitmaps, parents, known, verified, needed, executor)
         self._kept[size] = _KeptLevel(store, level, candidates.where(~promising))
         return level

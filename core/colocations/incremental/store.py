@@ -50,18 +50,18 @@ class BitmapStore(NamedTuple):
         _match_rows(patterns, self.bitmaps.patterns, rows)
         return rows
 
-    def with_patterns(self, patterns: Codes, origins: Ints, words: Ints, most_bytes: int) -> BitmapStore:
-        """Return a store for these patterns, which keeps the bitmaps of those with a row in `origins`.
+    def with_patterns(self, patterns: Codes, old_rows: Ints, words: Ints, most_bytes: int) -> BitmapStore:
+        """Return a store for these patterns, which keeps the bitmaps of those with a row in `old_rows`.
 
         It may share this store's arrays, so this one must not be used again.
         """
-        bitmaps, known = self.bitmaps, origins >= 0
+        bitmaps, known = self.bitmaps, old_rows >= 0
         same_layout = np.array_equal(words, self.words)
         if same_layout and known.all() and known.size == len(bitmaps.patterns):
             return self
         if not len(bitmaps.patterns):
             return self._allocate(patterns, words, most_bytes)
-        blocks, bounds = bitmaps.blocks.take(origins, axis=0), bitmaps.bounds.take(origins, axis=0)
+        blocks, bounds = bitmaps.blocks.take(old_rows, axis=0), bitmaps.bounds.take(old_rows, axis=0)
         starts = self.used + starts_of(words[patterns[~known]].ravel())
         if same_layout and starts[-1] <= bitmaps.candidates.size:
             blocks[~known] = starts[:-1].reshape(-1, patterns.shape[1])

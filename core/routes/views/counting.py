@@ -18,9 +18,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trodden.core.answering.columns import QUANTILES, id_texts, no_such_row, nullable, quantile_columns
-from trodden.core.answering.split import MOST_MEASURES, Groups
+from trodden.core.answering.split import MOST_MEASURES, Groups, too_many_rows
 from trodden.core.arrays import Codes, Columns, Floats, Ints, Mask, changes, spans, starts_of, take_rows
-from trodden.core.errors import UsageError
 from trodden.core.executor import SearchExecutor
 from trodden.core.jit import kernel
 from trodden.core.kind import Recount, Result, View, ratios
@@ -128,7 +127,7 @@ class Tally:
         values = groups.numbers[: items.size][firsts][np.cumsum(firsts) - 1]
         pairs, pair_of = np.unique(members.rows * count + values, return_inverse=True)
         if pairs.size > MOST_MEASURES:
-            raise UsageError(f"{members.size:,} rows are too many to split by {count:,} values of {query.by}; set top")
+            raise too_many_rows(query, members.size, count)
         parts = Members.of(pair_of, pairs.size)
         parts = parts._replace(items=items[parts.items])
         shown = np.flatnonzero((devices := parts.distinct(self.starts["device"])) >= query.min_devices)
