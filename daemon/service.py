@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from trodden.connectors.mqtt.embedded import embedded_broker
 from trodden.connectors.mqtt.options import EMBEDDED, Session
 from trodden.connectors.store.database import CACHE_FOLDER, FILE_NAME, locked, open_for_writing, refusing_damage
+from trodden.connectors.store.forgotten import Forgotten
 from trodden.core.errors import UsageError
 from trodden.core.executor import SearchExecutor
 from trodden.core.kinds import KINDS
@@ -22,12 +23,14 @@ from trodden.core.times import SECOND
 from trodden.core.window.window import Window
 from trodden.daemon.config.load import Config, ReportConfig
 from trodden.daemon.config.options import resolve_query, resolve_settings, split_options
+from trodden.daemon.ingest.commit_queue import CommitQueue
 from trodden.daemon.ingest.crash_guard import CrashGuard
 from trodden.daemon.ingest.files import follow_files
 from trodden.daemon.ingest.forgetting import Erased
 from trodden.daemon.ingest.mqtt import MqttConsumer
 from trodden.daemon.ingest.stream import Stream
-from trodden.daemon.ingest.writer import CommitQueue, StoreWriter
+from trodden.daemon.ingest.upkeep import Upkeep
+from trodden.daemon.ingest.writer import StoreWriter
 from trodden.daemon.output.answer import Answer
 from trodden.daemon.output.formats import Tiles
 from trodden.daemon.reporting.device_topics import RetainedTopics, owner_of
@@ -79,9 +82,8 @@ class Service:
             for name, stream in config.streams.items()
         }
         streams = list(self.streams.values())
-        self.commits = resources.enter_context(
-            closing(CommitQueue(StoreWriter(database, streams), self.health, self.metrics))
-        )
+        writer = StoreWriter(database, streams)
+        self.commits = resources.enter_context(closing(CommitQueue(writer, Upkeep(writer), self.health, self.metrics)))
         self.consumer = None
         if config.mqtt and config.broker:
             if config.mqtt.url == EMBEDDED:
@@ -95,7 +97,7 @@ class Service:
         self._clearing: asyncio.Task[None] | None = None
         self.defaults: dict[str, LiveQuery] = {}
         self.reports: dict[str, dict[str, Report]] = {name: {} for name in self.streams}
-        self._tiles = Tiles(config.service.tiles, config.service.tiles_credit)
+        self.tiles = Tiles(config.service.tiles, config.service.tiles_credit)
         self._report_pool = ReportPool(config.service.max_queries)
         self._report_tasks: dict[Report, asyncio.Task[None]] = {}
         self._consumer_task: asyncio.Task[None] | None = None
@@ -128,7 +130,7 @@ class Service:
                 self.health.fine("window")
                 self.loaded.set()
                 self._start(self.commits.run_commits())
-                self._start(self.commits.run_maintenance())
+                self._start(self.commits.run_upkeep())
                 if self.consumer:
                     self._consumer_task = self._start(self.consumer.run())
                 for stream in self.streams.values():
@@ -152,7 +154,7 @@ class Service:
 
     def _load(self) -> None:
         with refusing_damage(self.config.state / FILE_NAME):
-            orphans = self.commits.writer.load()
+            orphans = self.commits.upkeep.load()
         for orphan in orphans:
             self.health.notices.post(f"orphan:{orphan.name}", orphan.as_orphan())
 
@@ -187,7 +189,7 @@ class Service:
         return {name for name, report in self.reports.get(stream, {}).items() if report.is_stored}
 
     def _standing(self, stream: Stream, query: Query) -> LiveQuery:
-        return LiveQuery(stream, query, self._search, self._tiles, self.metrics)
+        return LiveQuery(stream, query, self._search, self.tiles, self.metrics)
 
     def _new_report(self, name: str, config: ReportConfig, stream: Stream) -> Report:
         standing = self._standing(stream, config.query)
@@ -243,22 +245,22 @@ class Service:
         if query == (default := self.defaults[stream.name]).query:
             return await default.answer()
         answer = await self._search(stream.kind.name, query.at(clock.now()), await stream.snapshot())
-        return replace(answer, tiles=self._tiles, source=stream.name)
+        return replace(answer, tiles=self.tiles, source=stream.name)
 
-    async def forget(self, stream: str, ids: list[str], tag: str | None = None) -> Erased:
+    async def forget(self, stream: str, forgotten: Forgotten) -> Erased:
         """Erase ids from a stream of the store, which need not be in the config."""
         await self.loaded.wait()
         try:
-            return await self.commits.forget(stream, ids, tag)
+            return await self.commits.forget(stream, forgotten)
         finally:
-            await self._start_over(stream, ids)
+            await self._start_over(stream, forgotten)
 
-    async def _start_over(self, stream: str, ids: list[str]) -> None:
+    async def _start_over(self, stream: str, forgotten: Forgotten) -> None:
         """Replace every answer that was made before an erasure, at each destination too."""
         if stream in self.streams:
             self.defaults[stream].reset()
-            await asyncio.gather(*(report.start_over(ids) for report in self.reports[stream].values()))
-        await forget_alerts(self.config.state, stream, ids, self._stored_reports(stream))
+            await asyncio.gather(*(report.start_over(forgotten) for report in self.reports[stream].values()))
+        await forget_alerts(self.config.state, stream, forgotten, self._stored_reports(stream))
 
     def _store_bytes(self) -> int:
         size = 0

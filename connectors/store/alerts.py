@@ -8,15 +8,15 @@ import logging
 import re
 import shutil
 import sqlite3
-from collections.abc import Collection, Container, Mapping
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
-from unicodedata import normalize
 
 import msgspec
 
 from trodden.connectors.sinks import replace_file
+from trodden.connectors.store.forgotten import Forgotten
 
 FOLDER = "alerts"
 _FILE = re.compile(r"topics\.msgpack|streams/\w[\w.-]*/\w[\w.-]*\.msgpack")
@@ -42,12 +42,11 @@ class Missed(msgspec.Struct, frozen=True):
     dropped: int
     id: str
 
-    def after_forgetting(self, ids: Collection[str]) -> "Missed":
+    def after_forgetting(self, forgotten: Forgotten) -> "Missed":
         """Keep only the rows of single devices that name none of the ids. Any other may have counted their events."""
-        gone = as_stored(ids)
 
         def stays(row: dict[str, object]) -> bool:
-            return "device" in row and not any(value in gone for value in row.values())
+            return "device" in row and not any(value in forgotten.under(key) for key, value in row.items())
 
         emerged, faded = (
             {key: row for key, row in side.items() if stays(msgspec.json.decode(row))}
@@ -62,10 +61,6 @@ class Alerts(msgspec.Struct, frozen=True):
     emerged: Emerged | None = None
     missed: dict[str, list[Missed]] = {}
     """By the key of the destination, oldest first."""
-
-
-def as_stored(ids: Collection[str]) -> list[str]:
-    return [normalize("NFC", id).strip() for id in ids]
 
 
 def alerts_path(state: Path, stream: str, report: str) -> Path:
@@ -91,14 +86,14 @@ def write(state: Path, path: Path, value: object) -> None:
     replace_file(path, [msgspec.msgpack.encode(value)], durable=True)
 
 
-def forget_alerts(state: Path, stream: str, ids: Collection[str], running: Container[str] = ()) -> None:
+def forget_alerts(state: Path, stream: str, forgotten: Forgotten, running: Container[str] = ()) -> None:
     """Erase ids from the stored alerts of a stream. The reports that are running erase their own."""
     for path in list((state / FOLDER).rglob(".trodden-*.tmp")):  # left by a crash
         path.unlink()
     for path in _files_of(state, stream):
         if path.stem not in running:
             stored = (read(path, Alerts) or Alerts()).missed
-            missed = {to: [message.after_forgetting(ids) for message in some] for to, some in stored.items()}
+            missed = {to: [message.after_forgetting(forgotten) for message in some] for to, some in stored.items()}
             write(state, path, Alerts(missed=missed))
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -11,30 +12,26 @@ from fastapi import APIRouter, Depends, FastAPI, HTTPException, Path, Request, R
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from trodden import __version__
+from trodden.connectors.store.forgotten import Forgotten
 from trodden.core.errors import UsageError, suggest
 from trodden.core.executor import SearchExecutor
+from trodden.core.options.base import Option
 from trodden.core.options.common import Query
 from trodden.core.prediction.options import options_for, parse_question
+from trodden.daemon.api.access import bears, refusal
+from trodden.daemon.api.answers import answer_response
 from trodden.daemon.api.choices import current_choices
 from trodden.daemon.api.connection import Shortcut
 from trodden.daemon.api.events import PATH, EventsEndpoint
 from trodden.daemon.api.examples import examples_for
-from trodden.daemon.api.limits import (
-    Bodies,
-    QueryPool,
-    answer_response,
-    bears,
-    given_in,
-    no_such_stream,
-    refusal,
-)
+from trodden.daemon.api.limits import Bodies, QueryPool
 from trodden.daemon.api.openapi import ERRORS, EVENTS_BODY, NEXT_PARAMETERS, format_parameter, query_parameters
-from trodden.daemon.api.replies import EXPECTED_ERRORS, error_response, failure_response, json_response
+from trodden.daemon.api.replies import EXPECTED_ERRORS, error_response, failure_response, json_response, no_such_stream
 from trodden.daemon.api.status import Status
 from trodden.daemon.ingest.importing import take_batch
 from trodden.daemon.ingest.stream import Stream
 from trodden.daemon.output.answer import Answer
-from trodden.daemon.output.formats import MEDIA_TYPES, Tiles, checked_format
+from trodden.daemon.output.formats import MEDIA_TYPES, checked_format
 from trodden.daemon.output.html import page
 from trodden.daemon.reporting.queries import PredictionService, with_executor
 from trodden.daemon.runtime import clock
@@ -59,7 +56,6 @@ def make_app(service: Service, control_token: str) -> tuple[FastAPI, Shortcut]:
     predictions = QueryPool(service.config.service)  # their own, so that none waits behind a search
     predictors = {name: PredictionService(stream) for name, stream in service.streams.items()}
     status = Status(service)
-    tiles = Tiles(service.config.service.tiles, service.config.service.tiles_credit)
 
     StreamName = Annotated[str, Path(examples=list(service.streams))]
 
@@ -79,13 +75,13 @@ def make_app(service: Service, control_token: str) -> tuple[FastAPI, Shortcut]:
     async def dashboard() -> Response:
         """It holds no data, and so needs no token."""
         locked = {"locked": bool(service.config.tokens.read)}
-        html, policy = page("live.js", locked, tiles, connects=True)
+        html, policy = page("live.js", locked, service.tiles, connects=True)
         headers = {"Content-Security-Policy": f"{policy}; frame-ancestors 'none'"}
         return Response(html, headers=headers, media_type=MEDIA_TYPES["html"])
 
     @reading.get("/dashboard/status", include_in_schema=False)
     async def dashboard_status() -> Response:
-        return json_response(await status.for_dashboard() | {"tiles": tiles})
+        return json_response(await status.for_dashboard() | {"tiles": service.tiles})
 
     @reading.get("/dashboard/examples/{name}", include_in_schema=False)
     async def dashboard_examples(stream: NamedStream) -> Response:
@@ -99,7 +95,7 @@ def make_app(service: Service, control_token: str) -> tuple[FastAPI, Shortcut]:
     @reading.get("/dashboard/download/{name}", include_in_schema=False)
     async def dashboard_download(stream: NamedStream, request: Request) -> Response:
         """One answer both as JSON and in a format, so that the page can sort the one by the other."""
-        given = given_in(request, stream.config.entry.query.declared())
+        given = _given_in(request, stream.config.entry.query.declared())
         format, sort = str(given.pop("format", "csv")), given.pop("sort", None)
         answer = await answer_to(request, stream, stream.config.query(given))
         answer = replace(answer, envelope={**answer.envelope, "sort": sort})
@@ -113,7 +109,7 @@ def make_app(service: Service, control_token: str) -> tuple[FastAPI, Shortcut]:
     @reading.get("/dashboard/instances/{name}", include_in_schema=False)
     async def dashboard_instances(stream: NamedStream, request: Request) -> Response:
         """Where the instances of the query's best co-location are."""
-        query = stream.config.query(given_in(request, stream.config.entry.query.declared()) | {"top": 1})
+        query = stream.config.query(_given_in(request, stream.config.entry.query.declared()) | {"top": 1})
         answer = await answer_to(request, stream, query)
         maps = await pool.run(request, partial(with_executor, partial(stream.kind.instance_maps, answer.result)))
         return json_response(maps or [])
@@ -152,7 +148,7 @@ def make_app(service: Service, control_token: str) -> tuple[FastAPI, Shortcut]:
     )
     async def patterns(stream: NamedStream, request: Request) -> Response:
         """The patterns in every event acknowledged so far."""
-        given = given_in(request, stream.config.entry.query.declared())
+        given = _given_in(request, stream.config.entry.query.declared())
         format, query = str(given.pop("format", None) or "json"), stream.config.query(given, also_known=("format",))
         format = checked_format(stream.config.entry, format, query.view)
         return await answer_response(await answer_to(request, stream, query), format, pool.timeout)
@@ -160,7 +156,7 @@ def make_app(service: Service, control_token: str) -> tuple[FastAPI, Shortcut]:
     @reading.get("/v1/streams/{name}/reports/{report}", openapi_extra={"parameters": [format_parameter(service)]})
     async def report(stream: NamedStream, report: str, request: Request) -> Response:
         """The report's latest emission."""
-        reports, given = service.reports[stream.name], given_in(request, {})
+        reports, given = service.reports[stream.name], _given_in(request, {})
         if report not in reports:
             raise HTTPException(404, f"{stream.name} has no report {report!r:.80}; {suggest(report, reports)}")
         view = reports[report].config.query.view
@@ -190,7 +186,7 @@ def make_app(service: Service, control_token: str) -> tuple[FastAPI, Shortcut]:
         if not bears(request, control_token):
             raise HTTPException(403, "this is for `trodden forget`, on the daemon's machine")
         async with bodies.read(request) as body:
-            return json_response(await service.forget(name, json.loads(body), tag))
+            return json_response(await service.forget(name, Forgotten.of(json.loads(body), tag)))
 
     @app.post("/control/import/{name}", include_in_schema=False)
     async def import_batch(name: str, request: Request, kind: str = "") -> Response:
@@ -205,9 +201,9 @@ def make_app(service: Service, control_token: str) -> tuple[FastAPI, Shortcut]:
     posting = EventsEndpoint(service, bodies)
 
     @app.post(PATH, responses=ERRORS, openapi_extra=EVENTS_BODY)
-    async def events(name: StreamName, request: Request) -> Response:
-        """Add events. The answer comes once they are on disk."""
-        return await posting.answer(name, request)
+    async def events(name: StreamName, request: Request, count_repeats: bool = False) -> Response:
+        """Add events. The answer comes once they are on disk. With count_repeats=true it has `repeated` too."""
+        return await posting.answer(name, request, counts_repeats=count_repeats)
 
     return app, posting.shortcut
 
@@ -220,12 +216,26 @@ async def _on_failure(request: Request, error: Exception) -> Response:
     return failure_response()
 
 
+def _given_in(request: Request, declared: Mapping[str, Option]) -> dict[str, object]:
+    """Return the options in a URL. An empty one, as a form sends it, is not given."""
+    given: dict[str, object] = {}
+    for name in request.query_params:
+        values = [value for value in request.query_params.getlist(name) if value]
+        if name in declared and declared[name].value.form == "repeated":
+            given[name] = values or None
+        elif len(set(values)) > 1:
+            raise UsageError(f"{name!r:.80} is given more than once")
+        else:
+            given[name] = values[0] if values else None
+    return given
+
+
 async def _next_steps(
     stream: Stream, predictor: PredictionService, request: Request, pool: QueryPool
 ) -> dict[str, Any]:
     kind = stream.kind.name
     question, query, envelope = parse_question(
-        kind, given_in(request, options_for(kind)), stream.config.query, clock.now()
+        kind, _given_in(request, options_for(kind)), stream.config.query, clock.now()
     )
     answer: dict[str, Any] = await pool.run(request, partial(predictor.answer, question, query))
     return envelope | answer

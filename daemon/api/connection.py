@@ -26,6 +26,7 @@ _INVALID = "Invalid HTTP request received."
 class Head(NamedTuple):
     method: str
     path: bytes
+    query: bytes
     headers: Mapping[str, str]
 
 
@@ -132,7 +133,8 @@ class Connection(HttpToolsProtocol):
             self._ahead.append(self.cycle)
         must_wait = self._ahead or self.flow.write_paused or self.expect_100_continue
         if self.parser.get_method() == b"POST" and not must_wait:
-            self._taker = self._shortcut(Head("POST", self.url.partition(b"?")[0], headers))
+            path, _, query = self.url.partition(b"?")
+            self._taker = self._shortcut(Head("POST", path, query, headers))
         if not self._taker:
             super().on_headers_complete()
 

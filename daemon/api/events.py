@@ -11,12 +11,13 @@ from trodden.connectors.decoded import RefusedBody, Rejections
 from trodden.connectors.fields.mapping import NotData
 from trodden.core.errors import UsageError
 from trodden.core.times import MINUTE
+from trodden.daemon.api.access import refusal
 from trodden.daemon.api.connection import Head, Taker
-from trodden.daemon.api.limits import Bodies, no_such_stream, refusal
-from trodden.daemon.api.replies import EXPECTED_ERRORS, error_response, failure_response, json_response
+from trodden.daemon.api.limits import Bodies
+from trodden.daemon.api.replies import EXPECTED_ERRORS, error_response, failure_response, json_response, no_such_stream
+from trodden.daemon.ingest.commit_queue import StoreUnavailable
 from trodden.daemon.ingest.posts import SHARED_BYTES, Posts, Reply
 from trodden.daemon.ingest.stream import Stream
-from trodden.daemon.ingest.writer import StoreUnavailable
 from trodden.daemon.runtime.health import log
 from trodden.daemon.service import Service
 
@@ -36,6 +37,8 @@ class EventsEndpoint:
         """Any request that is to be refused goes the way of the route."""
         name, service, headers = self._names.get(head.path), self._service, head.headers
         if not name or int(headers.get("content-length", 0)) > SHARED_BYTES or "content-encoding" in headers:
+            return None
+        if b"count_repeats" in head.query:
             return None
         if not (service.loaded.is_set() and self._bodies.has_room) or refusal(head, service.config.tokens, "write"):
             return None
@@ -58,7 +61,7 @@ class EventsEndpoint:
         self._bodies.in_hand += len(body)
         self._posts[name].take(body, content_type).add_done_callback(answer)
 
-    async def answer(self, name: str, request: Request) -> Response:
+    async def answer(self, name: str, request: Request, *, counts_repeats: bool) -> Response:
         service, body = self._service, b""
         refused = refusal(request, service.config.tokens, "write")
         if name not in service.streams:
@@ -68,7 +71,8 @@ class EventsEndpoint:
                 raise refused
             await service.loaded.wait()
             async with self._bodies.read(request) as body:
-                return json_response(await self._posts[name].take(body, request.headers.get("content-type", "")))
+                content_type = request.headers.get("content-type", "")
+                return json_response(await self._posts[name].take(body, content_type, counts_repeats=counts_repeats))
         except _REFUSALS as error:
             _count_refusal(service.streams[name], error, body)
             raise

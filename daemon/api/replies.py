@@ -1,5 +1,6 @@
 """JSON as a response, and each error as its status with one sentence."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -7,9 +8,9 @@ from fastapi import Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 
-from trodden.core.errors import UsageError
+from trodden.core.errors import UsageError, suggest
 from trodden.core.window.chunk import CacheDamaged
-from trodden.daemon.ingest.writer import StoreUnavailable
+from trodden.daemon.ingest.commit_queue import StoreUnavailable
 
 _PASSING_FAULTS = StoreUnavailable, CacheDamaged
 EXPECTED_ERRORS = HTTPException, RequestValidationError, UsageError, MemoryError, *_PASSING_FAULTS
@@ -26,6 +27,10 @@ def error_response(error: Exception) -> Response:
     if isinstance(error, MemoryError):
         return json_response({"error": "there is not enough memory for this"}, 503)
     return json_response({"error": str(error)}, 503 if isinstance(error, _PASSING_FAULTS) else 400)
+
+
+def no_such_stream(name: str, known: Iterable[str]) -> HTTPException:
+    return HTTPException(404, f"there is no stream {name!r:.80}; {suggest(name, known)}")
 
 
 def failure_response() -> Response:

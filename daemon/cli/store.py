@@ -23,6 +23,7 @@ from trodden.connectors.store.database import (
     truncate_wal,
 )
 from trodden.connectors.store.event_log import EventLog, stored_stream, stored_streams
+from trodden.connectors.store.forgotten import Forgotten
 from trodden.core.errors import UsageError
 from trodden.core.times import iso
 from trodden.daemon.cli.client import ask
@@ -54,13 +55,13 @@ def forget_command(stream: str, ids: tuple[str, ...], tag: str, config: Path | N
     if not config and len(ids) > 1 and (ids[-1].endswith(".toml") or Path(ids[-1]).is_file()):
         ids, config = ids[:-1], Path(ids[-1])
     state = state_folder(config or Path("config.toml"))
-    later = ""
+    forgotten, later = Forgotten.of(ids, tag), ""
     try:
         with _writing(state) as database:
-            erasure = Erasure(database, stream, ids, tag)
+            erasure = Erasure(database, stream, forgotten)
             erasure.begin()
             list(erasure.steps())
-            forget_alerts(state, stream, ids)
+            forget_alerts(state, stream, forgotten)
         erased, later = erasure.erased, " Reports are replaced when the daemon next starts."
     except InUse:
         url, token = find_daemon(state)

@@ -9,8 +9,9 @@ from trodden.connectors.formats.source import files_matching
 from trodden.connectors.positions import is_of_first_release
 from trodden.connectors.tail import Followed, Follower
 from trodden.core.events import concat_events
+from trodden.daemon.ingest.commit_queue import CommitQueue
 from trodden.daemon.ingest.stream import Stream
-from trodden.daemon.ingest.writer import CommitQueue, StreamBatch
+from trodden.daemon.ingest.writer import StreamBatch
 from trodden.daemon.runtime import clock
 from trodden.daemon.runtime.health import log
 

@@ -2,9 +2,6 @@
 
 What stays of an id is a tombstone: a keyed hash of it, with the time up to which its events are refused. An event with
 no time cannot be placed before or after that, so each erased one gets a tombstone of its own, and any other is new.
-
-A tag may name a person too, as `driver` does, so an id counts in every tag. A bare number does not, unless its tag is
-named: to forget bus 7 must not erase line 7.
 """
 
 import hashlib
@@ -25,14 +22,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trodden.connectors.positions import from_store
-from trodden.connectors.store.alerts import as_stored
 from trodden.connectors.store.database import migrate, transaction
 from trodden.connectors.store.event_log import EventLog, SetAside, stored_stream, stored_streams
+from trodden.connectors.store.forgotten import Forgotten
 from trodden.core.arrays import Mask
 from trodden.core.errors import UsageError, suggest
 from trodden.core.events import ID_COLUMNS, UTC_OFFSET, is_annotation, times_of
 from trodden.core.options.common import TAG_PREFIX
-from trodden.core.options.conditions import NUMBER
 from trodden.core.times import FOREVER, MINUTE, NO_TIME
 from trodden.daemon.runtime import clock
 
@@ -105,17 +101,13 @@ class Erased:
 class Erasure:
     """One call of `forget`. Call `begin`, then exhaust `steps`; commits may come between steps, but no compaction."""
 
-    def __init__(self, database: sqlite3.Connection, stream: str, ids: Sequence[str], tag: str | None = None) -> None:
-        """With `tag`, the ids count there and nowhere else."""
+    def __init__(self, database: sqlite3.Connection, stream: str, forgotten: Forgotten) -> None:
         self.stream = stream
         self._database, self._stored = database, EventLog(database, stream)
-        self._ids = as_stored(ids)
-        if not self._ids or not all(self._ids):
-            raise UsageError("an id to forget cannot be empty")
+        self._ids, self._in_tags, tag = forgotten.ids, forgotten.in_tags, forgotten.tag
         # A visitor in an access log is an address, a space and an agent.
         self._prefixes = [f"{id} " for id in self._ids if _is_address(id)]
-        self._tag = TAG_PREFIX + tag.lower() if tag else None
-        self._in_tags = self._ids if tag else [id for id in self._ids if not re.fullmatch(NUMBER, id)]
+        self._tag = TAG_PREFIX + tag if tag else None
         self._tombstones = [_in_tag(self._tag or _ANY_TAG, id) for id in self._in_tags]
         self._tombstones += [] if tag else [*self._ids, *self._prefixes]
         self._turns: list[list[int]] = []

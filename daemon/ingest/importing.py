@@ -18,8 +18,10 @@ from trodden.connectors.store.event_log import BLOCK_EVENTS
 from trodden.connectors.store.reader import screened
 from trodden.core.events import concat_events
 from trodden.daemon.config.load import StreamConfig
+from trodden.daemon.ingest.commit_queue import CommitQueue
 from trodden.daemon.ingest.stream import Stream
-from trodden.daemon.ingest.writer import CommitQueue, StoreWriter, StreamBatch, run_turns
+from trodden.daemon.ingest.upkeep import Upkeep, run_turns
+from trodden.daemon.ingest.writer import StoreWriter, StreamBatch
 from trodden.daemon.runtime.metrics import Metrics
 
 
@@ -60,7 +62,8 @@ class OfflineImport:
     """The daemon's way from a commit to the store and the window, for one stream, without the daemon."""
 
     def __init__(self, writer: StoreWriter, stream: Stream) -> None:
-        self._writer, self._stream = writer, stream
+        self._writer, self._upkeep, self._stream = writer, Upkeep(writer), stream
+        self._upkeep.load()
 
     @staticmethod
     @contextmanager
@@ -71,8 +74,8 @@ class OfflineImport:
             closing(Stream(name, config, Metrics())) as stream,
         ):
             with refusing_damage(state / FILE_NAME):
-                (writer := StoreWriter(database, [stream])).load()
-            yield OfflineImport(writer, stream)
+                loaded = OfflineImport(StoreWriter(database, [stream]), stream)
+            yield loaded
 
     def take(self, events: pa.Table) -> Receipt:
         rejected, in_future = Counter[str](), 0
@@ -81,7 +84,7 @@ class OfflineImport:
             rejected, in_future = result.rejected, result.in_future
         else:
             self._stream.snapshot_blocking()
-            self._writer.hurry_checkpoints()
-        while self._writer.needs_maintenance():
-            run_turns(self._writer.maintaining())
+            self._upkeep.hurry_checkpoints()
+        while self._upkeep.is_due():
+            run_turns(self._upkeep.maintaining())
         return Receipt(rejected, in_future, self._stream.intake.repeated)

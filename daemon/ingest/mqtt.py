@@ -20,9 +20,10 @@ from trodden.connectors.mqtt.overflow import DEFAULT_QUEUE, OverflowDetector
 from trodden.connectors.mqtt.reports import ReportPublisher
 from trodden.connectors.mqtt.topics import Topics, cover, is_shared
 from trodden.core.times import iso
+from trodden.daemon.ingest.commit_queue import CommitQueue
 from trodden.daemon.ingest.crash_guard import CrashGuard
 from trodden.daemon.ingest.stream import Stream
-from trodden.daemon.ingest.writer import CommitQueue, StreamBatch
+from trodden.daemon.ingest.writer import StreamBatch
 from trodden.daemon.runtime import clock
 from trodden.daemon.runtime.health import Health, log
 from trodden.daemon.runtime.metrics import Metrics

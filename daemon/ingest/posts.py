@@ -13,8 +13,9 @@ import numpy as np
 from trodden.connectors.decoded import Decoded
 from trodden.connectors.messages import Body
 from trodden.daemon.ingest.admission import IN_FUTURE
+from trodden.daemon.ingest.commit_queue import CommitQueue
 from trodden.daemon.ingest.stream import Stream
-from trodden.daemon.ingest.writer import CommitQueue, CommitResult, StreamBatch
+from trodden.daemon.ingest.writer import CommitResult, StreamBatch
 from trodden.daemon.runtime import clock
 
 SHARED_BYTES = 2**13
@@ -35,12 +36,12 @@ class Posts:
         self._is_taking_turns = False
         self._senders = 0
 
-    def take(self, payload: bytes, content_type: str) -> asyncio.Future[Reply]:
+    def take(self, payload: bytes, content_type: str, *, counts_repeats: bool = False) -> asyncio.Future[Reply]:
         """The reply comes once the body's events are on disk."""
         reply: asyncio.Future[Reply] = asyncio.Future()
         post = Body(payload, content_type, clock.now()), reply
-        if len(payload) > SHARED_BYTES:  # it is decoded while others are being committed
-            self._start(self._turn([post]))
+        if counts_repeats or len(payload) > SHARED_BYTES:  # it is decoded while others are being committed
+            self._start(self._turn([post], counts_repeats=counts_repeats))
         else:
             self._waiting.append(post)
             if not self._is_taking_turns:
@@ -67,15 +68,19 @@ class Posts:
             seen = len(self._waiting)
             await asyncio.sleep(_PAUSE_SECONDS)
 
-    async def _turn(self, posts: Sequence[_Post]) -> None:
+    async def _turn(self, posts: Sequence[_Post], *, counts_repeats: bool = False) -> None:
         outcomes: dict[int, Reply | Exception] = {}
         try:
             batches, failures = await self._stream.decode_bodies([body for body, _ in posts])
             outcomes |= failures
             if batches:
-                results = await self._commits.commit([StreamBatch(self._stream, decoded) for _, decoded in batches])
-                for (numbers, decoded), result in zip(batches, results, strict=True):
-                    outcomes |= _replies(numbers, decoded, result)
+                own = [StreamBatch(self._stream, decoded, counts_repeats=counts_repeats) for _, decoded in batches]
+                for (numbers, decoded), result in zip(batches, await self._commits.commit(own), strict=True):
+                    replies = _replies(numbers, decoded, result)
+                    if result.repeats:
+                        before, after = await asyncio.gather(*map(asyncio.wrap_future, result.repeats))
+                        replies[numbers[0]]["repeated"] = after - before
+                    outcomes |= replies
         except Exception as error:
             outcomes = dict.fromkeys(range(len(posts)), error) | outcomes
         for number, (_, reply) in enumerate(posts):

@@ -187,6 +187,15 @@ class Stream:
         """Return a snapshot with every event that was committed before this call."""
         return asyncio.wrap_future(self._thread.submit(self._snapshot))
 
+    def repeats_so_far(self) -> Future[int]:
+        """Return how many repeats there were since the start, among all events committed before this call."""
+
+        def count() -> int:
+            self._snapshot_or_latest()
+            return self.intake.repeated
+
+        return self._thread.submit(count)
+
     def caught_up(self) -> "asyncio.Future[None]":
         """Wait until the window has taken every event that was committed before this call."""
         return asyncio.wrap_future(self._thread.submit(lambda: None))

@@ -1,9 +1,10 @@
 """The changes that a destination has yet to take, as messages in their order."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
 from trodden.connectors.store.alerts import Missed
+from trodden.connectors.store.forgotten import Forgotten
 from trodden.daemon.reporting.changes import MOST_UNSENT, Changes
 
 MOST_MESSAGES = 1000
@@ -56,9 +57,9 @@ class Backlog:
         if not self._keeps_all and waiting[1:]:
             self.add(waiting.pop())
 
-    def forget(self, ids: Collection[str]) -> None:
+    def forget(self, forgotten: Forgotten) -> None:
         kept = self.stored() if self._keeps_all else []
-        self._messages = _restored(message.after_forgetting(ids) for message in kept)
+        self._messages = _restored(message.after_forgetting(forgotten) for message in kept)
 
     def stored(self) -> list[Missed]:
         return [Missed(one.first, one.emerged, one.faded, one.dropped, one.id) for one in self._messages]

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trodden.connectors.store.alerts import Alerts, Emerged, alerts_path
+from trodden.connectors.store.forgotten import Forgotten
 from trodden.core.errors import UsageError
 from trodden.core.times import SECOND, iso
 from trodden.daemon.config.destinations import Destination
@@ -113,13 +114,13 @@ class Report:
                 task.cancel()
             self._replaced.set()
 
-    async def start_over(self, ids: Collection[str] = ()) -> None:
+    async def start_over(self, forgotten: Forgotten) -> None:
         """After an erasure, forget all that the report knew and emit now. Returns once the destinations were tried."""
         self._standing.reset()
         self._emerged = None
         self._tracker, self.latest = self._new_tracker(), None
         for sink in self._sinks:
-            sink.forget(ids)
+            sink.forget(forgotten)
         self.attempted.clear()
         self._replaced.clear()
         self._interrupt()

@@ -2,7 +2,7 @@
 
 import asyncio
 import sys
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,7 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trodden.connectors.sinks import append_line, replace_file
-from trodden.connectors.store.alerts import Missed, as_stored
+from trodden.connectors.store.alerts import Missed
+from trodden.connectors.store.forgotten import Forgotten
 from trodden.daemon.config.destinations import Destination, digest_of
 from trodden.daemon.config.options import is_loopback
 from trodden.daemon.ingest.mqtt import MqttConsumer
@@ -84,7 +85,7 @@ class Sink:
         if not self._is_held_up:
             self.tried.clear()
 
-    def forget(self, ids: Collection[str]) -> None:
+    def forget(self, forgotten: Forgotten) -> None:
         """Send nothing more of these ids."""
 
     def missed(self) -> list[Missed]:
@@ -149,9 +150,9 @@ class ReportSink(Sink):
         self._backlog.add(emission.changes)
         super().offer(emission)
 
-    def forget(self, ids: Collection[str]) -> None:
+    def forget(self, forgotten: Forgotten) -> None:
         self._emission = None
-        self._backlog.forget(ids)
+        self._backlog.forget(forgotten)
 
     def missed(self) -> list[Missed]:
         return self._backlog.stored()
@@ -208,9 +209,10 @@ class DeviceSink(Sink):
         self._rows = self._rows if emission.is_withdrawal else emission.answer.to_arrow()
         super().offer(emission)
 
-    def forget(self, ids: Collection[str]) -> None:
+    def forget(self, forgotten: Forgotten) -> None:
         if rows := self._rows:
-            named = (pc.is_in(column, pa.array(as_stored(ids))) for column in rows.columns if column.type == "string")
+            keys = (field.name for field in rows.schema if field.type == "string")
+            named = (pc.is_in(rows[key], pa.array(forgotten.under(key), pa.string())) for key in keys)
             self._rows = rows.filter(pc.invert(reduce(pc.or_, named)))
 
     async def _deliver(self) -> None:

@@ -1,12 +1,13 @@
 """The files in which reports remember things across a restart."""
 
 import asyncio
-from collections.abc import Callable, Collection, Container
+from collections.abc import Callable, Container
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Generic, TypeVar
 
 from trodden.connectors.store import alerts
+from trodden.connectors.store.forgotten import Forgotten
 
 T = TypeVar("T")
 _THREAD = ThreadPoolExecutor(1, "alerts")  # one, so that reads and writes happen in the order of their calls
@@ -31,8 +32,8 @@ class StateFile(Generic[T]):
             raise
 
 
-async def forget_alerts(state: Path, stream: str, ids: Collection[str], running: Container[str]) -> None:
-    await _in_turn(alerts.forget_alerts, state, stream, ids, running)
+async def forget_alerts(state: Path, stream: str, forgotten: Forgotten, running: Container[str]) -> None:
+    await _in_turn(alerts.forget_alerts, state, stream, forgotten, running)
 
 
 def keep_alerts(state: Path, stream: str, reports: Container[str]) -> None:

@@ -7,10 +7,13 @@ import pytest
 
 from trodden.connectors.store.database import locked, open_for_writing
 from trodden.connectors.store.event_log import EventLog
+from trodden.connectors.store.forgotten import Forgotten
 from trodden.daemon.cli.commands import trodden
 from trodden.daemon.config.load import load_config
+from trodden.daemon.ingest.forgetting import Erasure
 from trodden.daemon.ingest.stream import Stream
-from trodden.daemon.ingest.writer import StoreWriter, StreamBatch, run_turns
+from trodden.daemon.ingest.upkeep import Upkeep, run_turns
+from trodden.daemon.ingest.writer import StoreWriter, StreamBatch
 from trodden.daemon.runtime import clock
 from trodden.daemon.runtime.metrics import Metrics
 
@@ -30,7 +33,8 @@ class Ingest:
         self.database, metrics = enter(closing(open_for_writing(loaded.state))), Metrics()
         self.streams = {name: enter(closing(Stream(name, one, metrics))) for name, one in loaded.streams.items()}
         self.writer = StoreWriter(self.database, list(self.streams.values()))
-        self.orphans = self.writer.load()
+        self.upkeep = Upkeep(self.writer)
+        self.orphans = self.upkeep.load()
         self.maintain()
         return self
 
@@ -38,8 +42,8 @@ class Ingest:
         self._resources.close()
 
     def maintain(self):
-        while self.writer.needs_maintenance():
-            run_turns(self.writer.maintaining())
+        while self.upkeep.is_due():
+            run_turns(self.upkeep.maintaining())
 
     def post(self, events, name="s", **more):
         """Return the accepted count and the rejected ones."""
@@ -49,8 +53,8 @@ class Ingest:
         return result.accepted, result.rejected
 
     def forget(self, *ids, name="s", tag=None, between_turns=lambda: None):
-        erasure = self.writer.erasure(name, ids, tag)
-        for work in self.writer.forgetting(erasure):
+        erasure = Erasure(self.database, name, Forgotten.of(ids, tag))
+        for work in self.upkeep.forgetting(erasure):
             if work:
                 work()
             between_turns()

@@ -18,6 +18,7 @@ from tests.processes import PATIENCE, free_port, trodden
 from trodden.connectors import webhook
 from trodden.connectors.mqtt.topics import topic_level
 from trodden.connectors.store import alerts
+from trodden.connectors.store.forgotten import Forgotten
 from trodden.core.errors import UsageError
 from trodden.daemon.config.load import parse_config
 from trodden.daemon.reporting import backlog
@@ -185,9 +186,12 @@ def test_stored_alerts_follow_a_renamed_stream_and_go_with_a_dropped_one(tmp_pat
     assert not list(tmp_path.rglob("*.msgpack"))
 
 
-def test_forget_takes_the_stored_alerts_that_have_the_id_in_a_tag():
-    rows = {b"a": b'{"device":"van","driver":"ann"}', b"b": b'{"device":"bus","driver":"bob"}', b"c": b'{"id":"j1"}'}
-    assert list(alerts.Missed(True, rows, {}, 0, "").after_forgetting(["ann"]).emerged) == [b"b"]
+@pytest.mark.parametrize(("id", "tag", "left"), [("ann", None, "bc"), ("7", None, "ac"), ("7", "Line", "ab")])
+def test_forget_takes_the_stored_alerts_of_the_devices_whose_events_it_erases(id, tag, left):
+    rows = {"a": {"device": "van", "driver": "ann"}, "b": {"device": "7"}, "c": {"device": "bus", "line": "7"}}
+    stored = {key.encode(): json.dumps(row).encode() for key, row in (rows | {"d": {"id": "j1"}}).items()}
+    missed = alerts.Missed(True, stored, {}, 0, "").after_forgetting(Forgotten.of([id], tag))
+    assert b"".join(missed.emerged).decode() == left
 
 
 def test_names_stay_text_in_topics():

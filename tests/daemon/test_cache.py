@@ -21,7 +21,7 @@ from trodden.core.window import window
 from trodden.core.window.chunk import CacheDamaged
 from trodden.daemon.ingest import checkpoints
 from trodden.daemon.ingest.stream import NewWindow
-from trodden.daemon.ingest.writer import run_turns
+from trodden.daemon.ingest.upkeep import run_turns
 from trodden.daemon.output.answer import answer_to
 from trodden.daemon.reporting.changes import Changes
 from trodden.daemon.reporting.sentences import in_words
@@ -58,7 +58,7 @@ def replayed(monkeypatch):
 
 
 def save(ingest):
-    ingest.writer.hurry_checkpoints()
+    ingest.upkeep.hurry_checkpoints()
     ingest.maintain()
 
 
@@ -230,7 +230,7 @@ def test_forget_reaches_an_id_whose_events_have_expired(ingest):
 def test_a_retracted_event_a_merged_stream_and_a_dropped_one_leave_no_checkpoint(filled):
     stream = filled.streams["s"]
     wrong = next(event_log.EventLog(filled.database, "s").events()).slice(0, 1)
-    next(turns := filled.writer.retracting(stream, wrong))
+    next(turns := filled.upkeep.retracting(stream, wrong))
     turns.close()  # as if killed before the window is rebuilt
     assert filled.start(ROUTES).events() == 557
     renamed = ROUTES.replace(".s]", ".t]")
@@ -287,8 +287,8 @@ def test_a_full_disk_costs_only_memory_and_time(filled, monkeypatch, replayed):
 
 def test_commits_during_a_checkpoint_are_replayed(filled):
     filled.post(more := convoy(vans="x"))
-    filled.writer.hurry_checkpoints()
-    for number, work in enumerate(filled.writer.maintaining()):
+    filled.upkeep.hurry_checkpoints()
+    for number, work in enumerate(filled.upkeep.maintaining()):
         filled.post(some := convoy(vans=str(number)))
         more += some
         run_turns(iter([work]))

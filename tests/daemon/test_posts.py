@@ -11,8 +11,8 @@ from tests.daemon.stores import Ingest
 from tests.support import options_of
 from trodden.connectors.messages import Body, MessageDecoder
 from trodden.core.errors import UsageError
+from trodden.daemon.ingest.commit_queue import CommitQueue
 from trodden.daemon.ingest.posts import Posts
-from trodden.daemon.ingest.writer import CommitQueue
 from trodden.daemon.runtime.health import Health
 from trodden.daemon.runtime.metrics import Metrics
 
@@ -46,7 +46,7 @@ async def outcome(folder, bodies, at_once):
     ingest = Ingest(folder).start(CONFIG)
     ingest.post([point(0), point(1, device="gone")])
     ingest.forget("gone")
-    with closing(CommitQueue(ingest.writer, Health(), Metrics())) as commits:
+    with closing(CommitQueue(ingest.writer, ingest.upkeep, Health(), Metrics())) as commits:
         committing, posts = asyncio.create_task(commits.run_commits()), Posts(stream := ingest.streams["s"], commits)
         replies = []
         for first in range(0, len(bodies), at_once):
@@ -69,6 +69,19 @@ async def test_each_reply_is_that_of_the_body_alone(tmp_path, partly_bad):
     assert {"accepted": 3, "rejected": {"too_old": 1}, "in_future": 1} in replies
     assert {"accepted": 0, "rejected": {"forgotten": 1}} in replies
     assert {"accepted": 0, "rejected": {}, "ignored": {"skipped": 1}} in replies
+
+
+def test_a_post_may_ask_how_many_of_its_events_are_repeats(daemons):
+    def post(*numbers, **params):
+        return daemon.http.post("/v1/streams/s/events", json=list(map(point, numbers)), params=params).json()
+
+    daemon = daemons(CONFIG).start()
+    assert post(1, 1, 2) == {"accepted": 3, "rejected": {}}
+    assert post(2, 3, 3, 9999, count_repeats=True) == {"accepted": 3, "rejected": {"too_old": 1}, "repeated": 2}
+    assert post(4, count_repeats=True)["repeated"] == post(count_repeats=True)["repeated"] == 0
+    assert post(*range(1, 400), count_repeats=True)["repeated"] == 4
+    assert "count_repeats" in post(400, count_repeats="perhaps")["error"]
+    assert daemon.status("s")["repeated"] == 7
 
 
 def test_good_bodies_make_one_batch_beside_bad_ones_and_keep_their_times_of_receipt():

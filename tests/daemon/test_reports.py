@@ -12,6 +12,7 @@ import pytest
 
 from tests.processes import PATIENCE
 from tests.support import table_of
+from trodden.connectors.store.forgotten import Forgotten
 from trodden.core.errors import UsageError
 from trodden.core.window.window import Window
 from trodden.daemon.config.load import parse_config
@@ -167,7 +168,7 @@ def test_starting_over_replaces_the_earlier_patterns_before_it_returns(search, t
             assert "erased" in path.read_text()
             hold(stream, "kept")
             query.before = {"works": query.before, "fails": fail, "drags on": may_end.wait}[search]
-            await report.start_over()
+            await report.start_over(Forgotten.of(["van"]))
             emission = json.loads(path.read_text())
             assert (emission["first"], emission["faded"]) == (True, [])
             assert items_in(path) == ([["kept"]] if search == "works" else [])

@@ -15,7 +15,7 @@ from tests.daemon.mishaps import Kills, full_disk
 from trodden.connectors.store import database, event_log
 from trodden.connectors.store.event_log import EventLog
 from trodden.core.errors import UsageError
-from trodden.daemon.ingest import writer
+from trodden.daemon.ingest import upkeep
 
 CLICKS = '[streams.s]\nkind = "paths"\ntags = ["shop"]\n'
 START = 1_700_000_000
@@ -64,7 +64,7 @@ def test_blocks_are_ordered_and_keep_tags_and_offsets(ingest):
 
 def test_commits_go_on_while_a_block_is_made(ingest):
     post_in_tens(ingest.start(CLICKS), clicks(0, 40))
-    for work in ingest.writer.maintaining():
+    for work in ingest.upkeep.maintaining():
         ingest.post(clicks(40, 45))
         work()
     assert (sealed(ingest), ingest.stored(), ingest.start(CLICKS).events()) == (40, 45, 45)
@@ -75,7 +75,7 @@ def test_a_kill_or_a_full_disk_at_any_step_of_sealing(ingest):
     before, kills = rows(ingest.database), Kills(ingest.folder / "state")
     ingest.database.set_trace_callback(kills.look)
     size, failures = (ingest.folder / "state/trodden.db-wal").stat().st_size, 0
-    while ingest.writer.needs_maintenance():
+    while ingest.upkeep.is_due():
         try:
             with full_disk(size := size + 12_000):
                 ingest.maintain()
@@ -135,7 +135,7 @@ def test_a_kill_or_a_full_disk_at_any_step_of_the_migration(ingest, format_1, mo
         before = rows(store, "fleet")
         store.execute("INSERT INTO positions VALUES ('', '', zeroblob(400000))")  # for pages to give back
         store.execute("DELETE FROM positions WHERE stream = ''")
-    original, kills, load = format_1.read_bytes(), Kills(format_1.parent), writer.StoreWriter.load
+    original, kills, load = format_1.read_bytes(), Kills(format_1.parent), upkeep.Upkeep.load
     monkeypatch.setattr(database, "_UNUSED_BYTES", 0)
 
     def check():
@@ -146,13 +146,13 @@ def test_a_kill_or_a_full_disk_at_any_step_of_the_migration(ingest, format_1, mo
 
     for size in range(40_000, 500_000, 60_000):
         with monkeypatch.context() as patch, suppress(sqlite3.OperationalError):
-            patch.setattr(writer.StoreWriter, "load", full_disk(size)(load))
+            patch.setattr(upkeep.Upkeep, "load", full_disk(size)(load))
             ingest.start(FLEET)
         ingest.stop()
         check()
         format_1.write_bytes(original)
     with monkeypatch.context() as patch, caplog.at_level(logging.INFO, "trodden"):
-        patch.setattr(writer.StoreWriter, "load", lambda w: (ingest.database.set_trace_callback(kills.look), load(w)))
+        patch.setattr(upkeep.Upkeep, "load", lambda w: (ingest.database.set_trace_callback(kills.look), load(w)))
         ingest.start(FLEET).stop()
     assert "compressing 94 stored events; 0% done" in caplog.text
     assert len(kills) > 3 and format_1.stat().st_size < len(original)
@@ -197,7 +197,7 @@ def test_blocks_are_held_back_backed_up_mined_and_expired(ingest, tmp_path):
 
 def test_repeats_leave_blocks_a_slice_of_time_at_a_time(ingest, monkeypatch):
     monkeypatch.setattr(event_log, "_SLICE_EVENTS", 50)
-    monkeypatch.setattr(writer, "_HARMLESS_REPEATS", 0)
+    monkeypatch.setattr(upkeep, "_HARMLESS_REPEATS", 0)
     ingest.start(CLICKS.replace("paths", "sequences")).post(clicks(0, 120))
     once = rows(ingest.database)
     ingest.post(sorted(clicks(0, 120), key=lambda click: click["user"]))

@@ -12,7 +12,7 @@ from fastapi import FastAPI, Request, Response
 
 from tests.processes import PATIENCE
 from trodden.core.kind import Result
-from trodden.daemon.api import connection, limits, server
+from trodden.daemon.api import answers, connection, limits, server
 from trodden.daemon.output.answer import Answer
 
 MIB = 2**20
@@ -40,12 +40,12 @@ def answering_app():
     @app.get("/streamed")
     async def streamed():
         result = Result(patterns=patterns, total=len(patterns), units=1)
-        return await limits.answer_response(Answer(ENVELOPE, result), "jsonl")
+        return await answers.answer_response(Answer(ENVELOPE, result), "jsonl")
 
     @app.get("/few")
     async def few():
         result = Result(patterns=patterns.slice(0, 1), total=1, units=1)
-        return await limits.answer_response(Endless(ENVELOPE, result), "geojson")
+        return await answers.answer_response(Endless(ENVELOPE, result), "geojson")
 
     @app.post("/body")
     async def body(request: Request):
@@ -135,7 +135,7 @@ def test_a_reader_that_stalls_loses_its_room(path, deadline, monkeypatch):
 @pytest.mark.parametrize("ending", [server._NoRoom, asyncio.CancelledError])
 def test_an_answer_is_freed_when_its_sending_ends_though_the_response_lingers(ending):
     answer = Answer(ENVELOPE, Result(patterns=pa.table({"support": range(3000)}), total=3000, units=1))
-    alive, response = weakref.ref(answer), asyncio.run(limits.answer_response(answer, "jsonl"))
+    alive, response = weakref.ref(answer), asyncio.run(answers.answer_response(answer, "jsonl"))
     del answer
 
     async def send(_):
