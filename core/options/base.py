@@ -68,7 +68,7 @@ class Options:
     """A set of options, each with a default. Subclasses refuse contradictions in `__post_init__`."""
 
     def __init__(self, **values: object) -> None:
-        if unknown := values.keys() - (defaults := _defaults(type(self))).keys():
+        if unknown := values.keys() - (defaults := self._defaults()).keys():
             raise TypeError(f"{type(self).__name__} has no field {min(unknown)!r}")
         vars(self).update(defaults, **values)
         self.__post_init__()
@@ -86,11 +86,21 @@ class Options:
         return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self._values().items())})"
 
     def _values(self) -> dict[str, object]:
-        return {name: getattr(self, name) for name in _defaults(type(self))}
+        return {name: getattr(self, name) for name in self._defaults()}
+
+    @classmethod
+    @cache
+    def _defaults(cls) -> dict[str, object]:
+        return {f.name: f.default for f in fields(cls)}
+
+    @classmethod
+    @cache
+    def _declared(cls) -> dict[str, Option]:
+        return {f.name: Option(f.name, *f.metadata["option"]) for f in fields(cls) if "option" in f.metadata}
 
     @classmethod
     def declared(cls) -> dict[str, Option]:
-        return dict(_declared(cls))
+        return dict(cls._declared())
 
     @classmethod
     def parse(cls, given: Mapping[str, object]) -> Self:
@@ -104,16 +114,6 @@ class Options:
         """The options that have a value, as JSON."""
         values = ((name, option, getattr(self, name)) for name, option in self.declared().items())
         return {name: option.value.show(value) for name, option, value in values if value not in (None, ())}
-
-
-@cache
-def _defaults(cls: type[Options]) -> dict[str, object]:
-    return {f.name: f.default for f in fields(cls)}
-
-
-@cache
-def _declared(cls: type[Options]) -> dict[str, Option]:
-    return {f.name: Option(f.name, *f.metadata["option"]) for f in fields(cls) if "option" in f.metadata}
 
 
 _DECIMAL = re.compile(r"[+-]?(\d{1,18}\.?\d{0,24}|\.\d{1,24})([eE][+-]?\d{1,2})?")
