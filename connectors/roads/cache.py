@@ -7,6 +7,7 @@ file for as long as its size and dates hold.
 
 import hashlib
 import os
+import re
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -27,6 +28,8 @@ from trodden.core.routes.roads.nearby import Segments
 from trodden.core.routes.roads.profiles import RoadMap
 
 Progress = Callable[[int, int], None]
+_CREDIT = "© OpenStreetMap contributors"
+_NO_COPYRIGHT = re.compile(rb'<osm\s[^>]*\bcopyright=""')
 _PARTS: dict[str, Any] = {"segments": Segments, "edges": Edges, "hierarchy": Hierarchy}
 _open: dict[str, RoadGraph] = {}
 _lock = threading.Lock()
@@ -36,7 +39,13 @@ def road_map(path: Path, travel: str) -> RoadMap:
     """Return the map in an OpenStreetMap file. It is opened, or else prepared, when its graph is first asked for."""
     path = path.absolute()
     checksum = _checksum(path, travel)
-    return RoadMap(checksum, path.name, partial(_graph, path, travel, checksum))
+    return RoadMap(checksum, path.name, _credit(path), partial(_graph, path, travel, checksum))
+
+
+def _credit(path: Path) -> str | None:
+    """Credit OpenStreetMap, unless the file only borrows its format and says so."""
+    with path.open("rb") as file:
+        return None if _NO_COPYRIGHT.search(file.read(512)) else _CREDIT
 
 
 def _graph(path: Path, travel: str, checksum: str, progress: Progress = lambda done, total: None) -> RoadGraph:

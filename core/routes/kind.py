@@ -139,8 +139,8 @@ class RouteKind(Kind[RouteSettings, RouteQuery]):
             return result
         from trodden.core.routes.places.roads import Roads
 
-        summary, note = Roads(snapshot.settings, roads).account(trips_in_range(snapshot, query, executor))
-        return replace(result, notes=(*result.notes, note), extra={**result.extra, "roads": summary})
+        summary, notes = Roads(snapshot.settings, roads).account(trips_in_range(snapshot, query, executor))
+        return replace(result, notes=(*result.notes, *notes), extra={**result.extra, "roads": summary})
 
     def predictor(self) -> Predictor[RouteSettings]:
         return RoutePredictor()

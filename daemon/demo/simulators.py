@@ -106,14 +106,14 @@ def _position(east: float, north: float) -> dict[str, float]:
 
 
 def road_map() -> str:
-    """Return the town's streets as OpenStreetMap XML."""
+    """Return the town's streets as OpenStreetMap XML. They are made up, so nobody is credited."""
     roads = [_road(*ends) for ends in _BENDS]
     ids = {spot: number for number, spot in enumerate(dict.fromkeys(chain(*roads)), 1)}
     lines = ['<node id="{}" lat="{lat}" lon="{lon}"/>'.format(id, **_position(*spot)) for spot, id in ids.items()]
     for id, (name, spots) in enumerate(zip(_STREETS, roads, strict=True), 1):
         nodes = "".join(f'<nd ref="{ids[spot]}"/>' for spot in spots)
         lines.append(f'<way id="{id}">{nodes}<tag k="highway" v="primary"/><tag k="name" v="{name}"/></way>')
-    return "\n".join(['<osm version="0.6">', *lines, "</osm>"])
+    return "\n".join(['<osm version="0.6" copyright="">', *lines, "</osm>"])
 
 
 def labels() -> dict[str, object]:

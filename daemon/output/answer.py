@@ -19,7 +19,6 @@ from trodden.core.executor import SearchExecutor
 from trodden.core.kind import Result
 from trodden.core.kinds import KINDS, KindEntry, ViewEntry
 from trodden.core.options.common import Query
-from trodden.core.routes.roads.profiles import CREDIT
 from trodden.core.times import FOREVER, iso, retention_text
 from trodden.core.window.snapshot import Snapshot
 from trodden.daemon.output.formats import SERVED_TOP, TABLE_TOP, Tiles, checked_format, format_by_suffix
@@ -115,10 +114,10 @@ class Answer:
             case "csv":
                 yield from csv_rows(self._flat())
             case "geojson":
-                credit = b'"attribution":"%b",' % CREDIT.encode() if "roads" in self.envelope else b""
+                credit = self.envelope.get("roads", {}).get("credit")
                 mark = {PARTIAL: self.envelope[PARTIAL]} if PARTIAL in self.envelope else {}
-                head = msgspec.json.encode({"type": "FeatureCollection", **mark})[:-1]
-                yield b'%b,%b"features":[' % (head, credit)
+                head = {"type": "FeatureCollection", **mark} | ({"attribution": credit} if credit else {})
+                yield msgspec.json.encode(head)[:-1] + b',"features":['
                 for number, feature in enumerate(view.load().geojson(self.result, executor)):
                     marked = feature | {"properties": feature["properties"] | mark} if mark else feature
                     yield (b"," if number else b"") + msgspec.json.encode(marked)

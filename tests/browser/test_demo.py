@@ -32,6 +32,7 @@ def test_routes_are_listed_drawn_and_explained(demo, visit):
     seen.rows.filter(has_text="Airport").first.wait_for()
     assert seen.rows.count() == int(seen.figure("routes").inner_text()) > 5
     assert seen.colours_on_map() > 5000
+    assert "©" not in seen.page.locator("body").inner_text()  # the streets are made up
 
     seen.rows.first.click()
     expect(seen.detail.locator("h2")).to_have_text(seen.picked.locator("b").inner_text())

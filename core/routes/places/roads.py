@@ -17,7 +17,7 @@ from trodden.core.routes.places.h3_cells import H3Cells, cell_visits
 from trodden.core.routes.places.sphere import distance, to_points
 from trodden.core.routes.roads.matcher import match
 from trodden.core.routes.roads.nearby import stretches_near
-from trodden.core.routes.roads.profiles import CREDIT, RoadMap
+from trodden.core.routes.roads.profiles import RoadMap
 from trodden.core.routes.roads.streets import ROAD, Streets, edges_of
 from trodden.core.routes.roads.viterbi import RADIUS
 from trodden.core.routes.trips import travel
@@ -140,14 +140,16 @@ class Roads(PlaceModel):
     def why_no_trips(self) -> str:
         return self._cells.why_no_trips().replace("changed cells", "went from one stretch of road to another")
 
-    def account(self, trips: Runs | None) -> tuple[dict[str, object], str]:
-        """Say how much of the trips' distance is on roads, and whose map it is: as JSON, and as a note."""
+    def account(self, trips: Runs | None) -> tuple[dict[str, object], list[str]]:
+        """Say how much of the trips' distance is on roads, and whose map it is: as JSON, and as notes."""
+        credit = self._roads.credit
         if not trips or "metres" not in trips.heads or not (whole := trips.heads["metres"].clip(0).sum()):
-            return {"matched": None, "credit": CREDIT}, f"The map is {CREDIT}."
+            return {"matched": None, "credit": credit}, [f"The map is {credit}."] if credit else []
         share = float(trips.heads["matched_metres"].clip(0).sum() / whole)
-        note = f"{math.floor(share * 1000) / 10:g}% of the distance is matched to roads; the map is {CREDIT}."
-        summary: dict[str, object] = {"matched": round(share, 4), "credit": CREDIT}
-        return summary, note if share >= _LOW_SHARE else f"{note} {self._why_unmatched(trips['key'])}"
+        note = f"{math.floor(share * 1000) / 10:g}% of the distance is matched to roads"
+        note += f"; the map is {credit}." if credit else "."
+        summary: dict[str, object] = {"matched": round(share, 4), "credit": credit}
+        return summary, [note if share >= _LOW_SHARE else f"{note} {self._why_unmatched(trips['key'])}"]
 
     def _why_unmatched(self, keys: Ints) -> str:
         cells, counts = np.unique(keys[(keys >= 0) & (keys < ROAD)], return_counts=True)

@@ -13,7 +13,6 @@ from typing import TYPE_CHECKING, NamedTuple
 if TYPE_CHECKING:
     from trodden.core.routes.roads.graph import RoadGraph
 
-CREDIT = "© OpenStreetMap contributors"
 _WRONG_WAY, _NO_ACCESS = 2.0, 2.0  # added to a way's factor
 _CLOSED = ("no", "private", "agricultural", "forestry", "use_sidepath")
 _OPEN = ("yes", "designated", "permissive", "destination")
@@ -26,6 +25,7 @@ class RoadMap:
     checksum: str
     """Of the file, the `travel` and the code that prepared it: all that the graph depends on."""
     name: str = field(compare=False, repr=False)
+    credit: str | None = field(compare=False, repr=False)
     graph: Callable[..., RoadGraph] = field(compare=False, repr=False)
     """Returns the arrays. The first call may have to prepare them, and takes a function to report its progress to."""
 

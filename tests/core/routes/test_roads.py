@@ -136,6 +136,15 @@ def test_a_route_follows_the_streets_and_names_them(write):
     assert [len(mine(vans(), write(), min_km=route["km"] + more)) for more in (0, 0.001)] == [1, 0]
 
 
+def test_made_up_streets_are_not_credited_to_openstreetmap(tmp_path):
+    (path := tmp_path / "own.osm").write_text(osm(TOWN).replace("<osm ", '<osm copyright="" '))
+    answer = mine(vans(), path)
+    assert answer["roads"] == {"matched": 1, "credit": None}
+    assert answer["notes"] == ["100% of the distance is matched to roads."]
+    assert json.loads(b"".join(answer.render("geojson"))).keys() == {"type", "features"}
+    assert "" not in mine(vans(), path, where="device = nobody")["notes"]
+
+
 def test_every_view_follows_the_streets_and_names_them(write):
     events, town = vans(), write()
     trips = mine(events, town, view="trips").patterns
