@@ -18,7 +18,8 @@ import numpy as np
 from trodden.core.arrays import Codes, Floats, Ints, Mask
 from trodden.core.jit import inline_no_refcount, kernel
 from trodden.core.routes.forecast.habits import ANY, BY_DEVICE, BY_ORIGIN, CUBE, Habits, Passes, cube_at
-from trodden.core.routes.forecast.samples import Samples, apart, nearest
+from trodden.core.routes.forecast.samples import Samples, nearest
+from trodden.core.routes.places.sphere import apart
 from trodden.core.times import DAY, HOUR
 
 _LATEST = 32  # passes that are weighed for each of the three keys

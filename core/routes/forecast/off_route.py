@@ -16,7 +16,8 @@ import numpy as np
 from trodden.core.arrays import Floats, Ints, starts_of
 from trodden.core.jit import inline_no_refcount, kernel
 from trodden.core.routes.forecast.habits import Habits, finished
-from trodden.core.routes.forecast.samples import Samples, apart, nearest
+from trodden.core.routes.forecast.samples import Samples, nearest
+from trodden.core.routes.places.sphere import apart
 from trodden.core.routes.views.clusters import Stops
 from trodden.core.routes.views.counting import Members
 from trodden.core.routes.views.timeline import Timeline

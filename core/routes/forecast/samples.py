@@ -6,7 +6,6 @@ Invariant: neighbouring samples of a piece are at most its `step` apart. A searc
 therefore pass over as many as its distance from the present one allows, by the triangle inequality.
 """
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from numpy.typing import NDArray
 
 from trodden.core.arrays import Floats, Ints, starts_of
 from trodden.core.jit import inline_no_refcount, kernel
+from trodden.core.routes.places.sphere import apart
 from trodden.core.times import SECOND
 
 STEP = 100.0  # metres
@@ -58,12 +58,6 @@ def _fill(points: Floats, times: Ints, along: Floats, first: Ints, last: Ints, s
             for axis in range(3):
                 samples.points[at, axis] = points[row, axis] + share * (points[after, axis] - points[row, axis])
             samples.points[at, 3] = (times[row] - times[first[piece]] + share * (times[after] - times[row])) / SECOND
-
-
-@inline_no_refcount
-def apart(points: Floats, row: int, others: Floats, other: int) -> float:
-    x, y, z = points[row, 0] - others[other, 0], points[row, 1] - others[other, 1], points[row, 2] - others[other, 2]
-    return math.sqrt(x * x + y * y + z * z)
 
 
 @inline_no_refcount

@@ -50,5 +50,11 @@ def to_degrees(points: Floats) -> tuple[Floats, Floats]:
 @inline_no_refcount
 def distance(points: NDArray[np.floating], a: int, b: int) -> float:
     """Return the straight distance between two rows. Over 100 km it is a metre shorter than the great circle."""
-    x, y, z = points[a, 0] - points[b, 0], points[a, 1] - points[b, 1], points[a, 2] - points[b, 2]
+    return apart(points, a, points, b)
+
+
+@inline_no_refcount
+def apart(points: NDArray[np.floating], a: int, others: NDArray[np.floating], b: int) -> float:
+    """Like `distance`, between rows of two tables."""
+    x, y, z = points[a, 0] - others[b, 0], points[a, 1] - others[b, 1], points[a, 2] - others[b, 2]
     return math.sqrt(x * x + y * y + z * z)

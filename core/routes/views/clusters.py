@@ -16,12 +16,12 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.answering.columns import hashed_texts
-from trodden.core.arrays import Codes, Floats, Ints, Mask, changes, starts_of
-from trodden.core.jit import kernel
+from trodden.core.arrays import Codes, Floats, Ints, Mask
+from trodden.core.jit import inline_no_refcount, kernel
 from trodden.core.routes.ids import hashed
 from trodden.core.routes.options import RouteQuery, RouteSettings
 from trodden.core.routes.places.models import streets_of
-from trodden.core.routes.places.sphere import distance, to_degrees
+from trodden.core.routes.places.sphere import apart, distance, to_degrees
 from trodden.core.routes.views.landmarks import Landmarks
 from trodden.core.routes.views.timeline import Timeline
 from trodden.core.window.snapshot import Snapshot
@@ -30,17 +30,34 @@ from trodden.core.window.snapshot import Snapshot
 _CUBE, _HOP, _WIDEST = 1 / 3, 2 / 3, 2
 _AXIS_BITS = 21
 _LEAST_SIDE = 7.0  # metres, at which the Earth still fits in _AXIS_BITS
-_COLUMNS = np.array([(x << 2 * _AXIS_BITS) + (y << _AXIS_BITS) for x in (-1, 0, 1) for y in (-1, 0, 1)])
-_AROUND = np.stack([_COLUMNS - 1, _COLUMNS + 2])[:, :, None]
-"""Added to a key, the start and end of each of the nine ranges of keys around it."""
-_KEYS_AT_ONCE = 2**14
+_AROUND = np.array([(x << 2 * _AXIS_BITS) + (y << _AXIS_BITS) - 1 for x in (-1, 0, 1) for y in (-1, 0, 1)])
+"""Added to a key, the start of each of the nine ranges of three keys around it."""
+_STRIDE = 64
+_USUAL_NEIGHBOURS = 32
 
 
 class _Neighbours(NamedTuple):
-    """Those of point p are `others[starts[p]:starts[p + 1]]`."""
+    """Those of point p are `others[starts[p]:ends[p]]`, if `others` has room for all."""
 
     starts: Ints
+    ends: Ints
     others: Codes
+    nearest: Ints
+    """-1 for a point that has none."""
+
+
+class _Grid(NamedTuple):
+    """Points in the order of their keys on a grid whose side is the radius of a search."""
+
+    radius: float
+    keys: Ints
+    points: Floats
+    numbers: Ints
+
+    @staticmethod
+    def of(points: Floats, radius: float) -> "_Grid":
+        order = np.argsort(keys := _keys(points, radius))
+        return _Grid(float(radius), keys[order], points.take(order, axis=0), order)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,12 +75,34 @@ class Stops:
 
     @staticmethod
     def of(timeline: Timeline, snapshot: Snapshot[RouteSettings], query: RouteQuery) -> "Stops":
-        return snapshot.remembered("stops", (timeline, query.near), lambda: _found(timeline, snapshot, query.near))
+        return snapshot.remembered("stops", (timeline, query.near), lambda: Stops.found(timeline, snapshot, query.near))
 
     @staticmethod
     def found(timeline: Timeline, snapshot: Snapshot[RouteSettings], near: float) -> "Stops":
-        """Like `of`, but not kept with the snapshot."""
-        return _found(timeline, snapshot, near)
+        """Give each halt the hash of its stop: that of a given place, a landmark, or the cube that leads it."""
+        settings, spots = timeline.settings, timeline.halts.spot
+        places, landmarks = timeline.codes("place", spots), Landmarks.of(settings)
+        located, points = places < 0, timeline.points.take(spots, axis=0).astype(np.float64)
+        cube_of, keys, cubes = _in_cubes(points[located], settings)
+        weights, landmark = np.bincount(cube_of, minlength=keys.size), landmarks.around(cubes)
+        free = np.flatnonzero(landmark < 0)
+        leaders, cluster = np.unique(_leaders(cubes[free], weights[free], settings.stay_radius), return_inverse=True)
+        landmark[free] = landmarks.nearest(_means(cluster, cubes[free], weights[free]), near)[cluster]
+        by_cube, is_labelled = np.empty(keys.size, np.int64), landmark >= 0
+        by_cube[free] = hashed(keys[free][leaders])[cluster]
+        used = np.unique(landmark[is_labelled])
+        landmark_hashes = hashed_texts(landmarks.geometries[number] for number in used)
+        by_cube[is_labelled] = landmark_hashes[np.searchsorted(used, landmark[is_labelled])]
+
+        given, place_of = np.unique(places[~located], return_inverse=True)
+        given_names = [snapshot.names("place")[code] for code in given]
+        given_hashes = hashed_texts(name.encode() for name in given_names)
+        hashes = np.unique(np.concatenate([by_cube, given_hashes]))
+        of_cube, of_halt = np.searchsorted(hashes, by_cube), np.empty(spots.size, np.int64)
+        of_halt[located], of_halt[~located] = of_cube[cube_of], np.searchsorted(hashes, given_hashes)[place_of]
+        named = np.searchsorted(hashes, np.concatenate([landmark_hashes, given_hashes])).tolist()
+        labels = dict(zip(named, [landmarks.names[number] for number in used] + given_names, strict=True))
+        return Stops(of_halt, hashes, _means(of_halt, points, np.ones(spots.size)), labels, timeline, cubes, of_cube)
 
     def __len__(self) -> int:
         return self.hashes.size
@@ -91,44 +130,14 @@ class Stops:
     def at(self, points: Floats) -> Ints:
         """Return the stop of the nearest cube within `stay_radius` of each point, or -1."""
         found, located = np.full(len(points), -1), np.flatnonzero(~np.isnan(points[:, 0]))
-        points, radius = points[located].astype(np.float64), self.timeline.settings.stay_radius
-        starts, others = _neighbours(points, self._cubes, radius, self._grid)
-        owners = np.repeat(np.arange(len(points)), np.diff(starts))
-        order = np.lexsort((others, np.linalg.norm(points[owners] - self._cubes[others], axis=1), owners))
-        nearest = order[changes(owners[order])]
-        found[located[owners[nearest]]] = self._of_cube[others[nearest]]
+        asked = _Grid.of(points[located].astype(np.float64), self._grid.radius)
+        nearest = _neighbours(asked, self._grid, room=0).nearest
+        found[located[nearest >= 0]] = self._of_cube[nearest[nearest >= 0]]
         return found
 
     @cached_property
-    def _grid(self) -> tuple[Ints, Ints]:
-        return _on_grid(self._cubes, self.timeline.settings.stay_radius)
-
-
-def _found(timeline: Timeline, snapshot: Snapshot[RouteSettings], near: float) -> Stops:
-    """Give each halt the hash of its stop: that of a given place, a landmark, or the cube that leads it."""
-    settings, spots = timeline.settings, timeline.halts.spot
-    places, landmarks = timeline.codes("place", spots), Landmarks.of(settings)
-    located, points = places < 0, timeline.points[spots].astype(np.float64)
-    cube_of, keys, cubes = _in_cubes(points[located], settings)
-    weights, landmark = np.bincount(cube_of, minlength=keys.size), landmarks.around(cubes)
-    free = np.flatnonzero(landmark < 0)
-    leaders, cluster = np.unique(_leaders(cubes[free], weights[free], settings.stay_radius), return_inverse=True)
-    landmark[free] = landmarks.nearest(_means(cluster, cubes[free], weights[free]), near)[cluster]
-    by_cube, is_labelled = np.empty(keys.size, np.int64), landmark >= 0
-    by_cube[free] = hashed(keys[free][leaders])[cluster]
-    used = np.unique(landmark[is_labelled])
-    landmark_hashes = hashed_texts(landmarks.geometries[number] for number in used)
-    by_cube[is_labelled] = landmark_hashes[np.searchsorted(used, landmark[is_labelled])]
-
-    given, place_of = np.unique(places[~located], return_inverse=True)
-    given_names = [snapshot.names("place")[code] for code in given]
-    given_hashes = hashed_texts(name.encode() for name in given_names)
-    hashes = np.unique(np.concatenate([by_cube, given_hashes]))
-    of_cube, of_halt = np.searchsorted(hashes, by_cube), np.empty(spots.size, np.int64)
-    of_halt[located], of_halt[~located] = of_cube[cube_of], np.searchsorted(hashes, given_hashes)[place_of]
-    named = np.searchsorted(hashes, np.concatenate([landmark_hashes, given_hashes])).tolist()
-    labels = dict(zip(named, [landmarks.names[number] for number in used] + given_names, strict=True))
-    return Stops(of_halt, hashes, _means(of_halt, points, np.ones(spots.size)), labels, timeline, cubes, of_cube)
+    def _grid(self) -> _Grid:
+        return _Grid.of(self._cubes, self.timeline.settings.stay_radius)
 
 
 def _keys(points: Floats, side: float) -> Ints:
@@ -149,44 +158,52 @@ def _means(groups: Ints, points: Floats, weights: Floats | Ints) -> Floats:
     return means
 
 
-def _on_grid(points: Floats, side: float) -> tuple[Ints, Ints]:
-    """Return the order of the points by their keys, and the sorted keys."""
-    order = np.argsort(keys := _keys(points, side), kind="stable")
-    return order, keys[order]
-
-
-def _neighbours(points: Floats, others: Floats, radius: float, grid: tuple[Ints, Ints]) -> _Neighbours:
-    """Find the others within a radius of each point, given their grid of that size."""
-    keys, (order, other_keys) = _keys(points, radius), grid
-    by_key = np.argsort(keys)  # sorted keys are found several times as fast
-    ranges = np.empty((*_AROUND.shape[:2], keys.size), np.int32)
-    for start in range(0, keys.size, _KEYS_AT_ONCE):
-        some = by_key[start : start + _KEYS_AT_ONCE]
-        ranges[:, :, some] = np.searchsorted(other_keys, _AROUND + keys[some])
-    counts, found = np.zeros(keys.size, np.int64), np.empty((ranges[1] - ranges[0]).sum(dtype=np.int64), np.int32)
-    _keep_within(np.concatenate([points, others[order]]), ranges, radius, counts, found)
-    return _Neighbours(starts_of(counts), order.astype(np.int32)[found[: counts.sum()]])
+def _neighbours(asked: _Grid, grid: _Grid, room: int) -> _Neighbours:
+    """Find the grid's points that are within its radius of each one asked."""
+    starts, ends, nearest = (np.full(asked.keys.size, -1) for _ in range(3))
+    found = _Neighbours(starts, ends, np.empty(room, np.int32), nearest)
+    _scan(asked, grid, np.zeros((2, _AROUND.size), np.int64), found)
+    return found
 
 
 @kernel
-def _keep_within(both: Floats, ranges: Codes, radius: float, counts: Ints, found: Codes) -> None:
-    """`both` has the points, and then the others in the order to which `ranges` refers."""
+def _scan(asked: _Grid, grid: _Grid, cursors: Ints, found: _Neighbours) -> None:
+    """Merge the sorted keys, with a cursor at the start and the end of each range around a key."""
     total = 0
-    for point in range(counts.size):
-        for column in range(ranges.shape[1]):
-            for other in range(ranges[0, column, point], ranges[1, column, point]):
-                if distance(both, point, counts.size + other) <= radius:
-                    found[total] = other
-                    total += 1
-                    counts[point] += 1
+    for at, point in enumerate(asked.numbers):
+        least, nearest, found.starts[point] = np.inf, -1, total
+        for column in range(_AROUND.size):
+            first = asked.keys[at] + _AROUND[column]
+            cursors[0, column] = _advanced(grid.keys, cursors[0, column], first)
+            cursors[1, column] = _advanced(grid.keys, cursors[1, column], first + 3)
+            for other in range(cursors[0, column], cursors[1, column]):
+                metres, number = apart(asked.points, at, grid.points, other), grid.numbers[other]
+                if total < found.others.size:
+                    found.others[total] = number
+                total += metres <= grid.radius
+                if metres < least or (metres == least and number < nearest):
+                    least, nearest = metres, number
+        found.ends[point], found.nearest[point] = total, nearest if least <= grid.radius else -1
+
+
+@inline_no_refcount
+def _advanced(keys: Ints, at: int, wanted: int) -> int:
+    """Go on to the first key that is not below the wanted one."""
+    while at < keys.size and keys[at] < wanted:
+        at += _STRIDE if at + _STRIDE < keys.size and keys[at + _STRIDE] < wanted else 1
+    return at
 
 
 def _leaders(cubes: Floats, weights: Ints, radius: float) -> Ints:
     """Return the cube that leads each cube's stop."""
     leaders = np.full(len(cubes), -1)
     if leaders.size:
-        nearby = _neighbours(cubes, cubes, radius, _on_grid(cubes, radius))
-        density = np.add.reduceat(weights[nearby.others], nearby.starts[:-1])
+        grid = _Grid.of(cubes, radius)
+        nearby = _neighbours(grid, grid, room=_USUAL_NEIGHBOURS * len(cubes))
+        if (total := int(nearby.ends.max())) > nearby.others.size:
+            nearby = _neighbours(grid, grid, room=total)
+        density = np.empty_like(weights)
+        density[grid.numbers] = np.add.reduceat(weights.take(nearby.others[:total]), nearby.starts[grid.numbers])
         order, is_queued = np.lexsort((-weights, -density)), np.zeros(leaders.size, np.bool_)
         _gather(cubes, nearby, order, radius, np.empty_like(leaders), is_queued, leaders)
     return leaders
@@ -203,7 +220,7 @@ def _gather(
         while done < queued:
             cube = queue[done]
             leaders[cube], done = leader, done + 1
-            for other in nearby.others[nearby.starts[cube] : nearby.starts[cube + 1]]:
+            for other in nearby.others[nearby.starts[cube] : nearby.ends[cube]]:
                 if not is_queued[other] and (
                     cube == leader
                     or (

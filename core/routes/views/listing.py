@@ -83,12 +83,13 @@ def listed(
     ends = (start, end) if spots is None else (timeline.at(spots[order]),) * 2
     events, (origin, destination) = timeline.events(start), map(timeline.positions, ends)
     is_given = np.isnan(origin[:, 0])
+    metres = timeline.metres(*ends) if spots is None else np.zeros(order.size)
     columns = {
         "device": texts_at(snapshot.names("device").texts, events["device"]),
         "start": clock_texts(events, query),
         "end": clock_texts(timeline.events(end), query),
         "seconds": ((end.times - start.times) / SECOND).round(3),
-        "km": pa.array((timeline.metres(*ends) / 1000).round(3), mask=is_given),
+        "km": pa.array((metres / 1000).round(3), mask=is_given),
         "origin": positions(origin),
         "destination": positions(destination),
         "from": _names(ends[0], timeline, snapshot, query),

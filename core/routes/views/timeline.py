@@ -8,15 +8,29 @@ Invariant: nothing here depends on the order in which events arrived, or on a qu
 journeys and halts afterwards, and so never cut one short.
 """
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from trodden.core.arrays import Codes, Columns, Floats, Ints, Mask, Runs, changes, take_rows
+from trodden.core.arrays import (
+    Codes,
+    Columns,
+    Floats,
+    Ints,
+    Mask,
+    Runs,
+    absent,
+    changes,
+    concat_rows,
+    starts_of,
+    take_rows,
+)
 from trodden.core.executor import SearchExecutor
-from trodden.core.jit import kernel
+from trodden.core.jit import kernel, unsigned
 from trodden.core.routes.frequent import is_asked_for, time_bounds
 from trodden.core.routes.options import RouteQuery, RouteSettings
 from trodden.core.routes.places.sphere import distance
@@ -33,6 +47,7 @@ _ON_THE_MOVE = ((HOUR, 3), (12 * HOUR, 25))
 _JOURNEY_RADII = 2  # a journey gets further than this many times `stay_radius`
 # A device idles at an end of its journey if it stays within this share of `stay_radius` for at least this long.
 _IDLE_RADII, _LEAST_IDLE = 1 / 3, MINUTE
+_UNCOPIED = ("x", "y", "z", "dropped")
 
 
 class Moments(NamedTuple):
@@ -82,18 +97,21 @@ class Timeline:
         """Return the timeline around the query's time range. The snapshot keeps the last one of each `name`."""
         since, until = _read_range(snapshot, query)
 
+        def is_wanted(tracks: Columns) -> Mask:
+            return np.asarray((tracks["last"] >= since) & (tracks["time"] <= until) & (tracks["origin"] >= 0))
+
         def make() -> Timeline:
-            tracks = snapshot.between(since, until).table(TRACKS, executor) or _no_tracks()
-            return Timeline(_in_order(tracks, snapshot, since, until), snapshot.settings, snapshot.newest or 0)
+            tracks = snapshot.between(since, until).table_parts(TRACKS, executor)
+            return Timeline(_in_order(tracks, snapshot, is_wanted), snapshot.settings, snapshot.newest or 0)
 
         return snapshot.remembered(name, (since, until), make)
 
     @staticmethod
     def of_stretches(snapshot: Snapshot[RouteSettings], serials: Ints, executor: SearchExecutor) -> "Timeline":
         """Return the timeline of some stretches alone, in which no journey is under way."""
-        tracks = snapshot.only(serials).table(TRACKS, executor) or _no_tracks()
-        tracks = tracks.where(np.isin(tracks.origins, serials))
-        return Timeline(_in_order(tracks, snapshot, NO_TIME, FOREVER), snapshot.settings, FOREVER // 2)
+        parts = snapshot.only(serials).table_parts(TRACKS, executor)
+        fixes = _in_order(parts, snapshot, lambda tracks: np.isin(tracks["origin"], serials))
+        return Timeline(fixes, snapshot.settings, FOREVER // 2)
 
     @staticmethod
     def for_period(
@@ -188,11 +206,13 @@ class Timeline:
         0 0, 0 1, 1 1. Only the drive is a journey, and its two numbers are its origin and destination.
         """
         last, radius = self.leg_ends, self.settings.stay_radius
-        first, away = np.append(0, last + 1)[:-1], np.zeros(last.size)
-        _add_time_away(self.points, self.times, first, last, _JOURNEY_RADII * radius, away)
+        first = np.append(0, last + 1)[:-1]
+        direct = self._apart(first, last)
+        is_far = direct > _JOURNEY_RADII * radius
         # Indoors a phone's position strays by a kilometre and comes back, so a round trip must also take some time.
-        least_away = np.where(self.codes("trip", first) < 0, self.settings.stay / 2, 0)
-        is_far = (self._apart(first, last) > _JOURNEY_RADII * radius) | (away > least_away)
+        back, away = first[~is_far], np.zeros(last.size - np.count_nonzero(is_far))
+        _add_time_away(self.points, self.times, back, last[~is_far], _JOURNEY_RADII * radius, away)
+        is_far[~is_far] = away > np.where(self.codes("trip", back) < 0, self.settings.stay / 2, 0)
         is_journey = is_far | ((self.codes("place", first) >= 0) & (first < last))
         is_open, parks = is_journey & (self.endings(last) == OPEN), self.fixes["then"][last] == STAY
         is_new_device, before = changes(self.fixes["device"][first]), np.maximum(first - 1, 0)
@@ -203,7 +223,7 @@ class Timeline:
             return np.stack([at_first, at_last], axis=1).reshape(-1)
 
         nowhere = np.zeros(last.size, np.bool_)
-        opens = by_end(is_new_device | is_elsewhere, is_journey | (parks & (self._apart(first, last) > radius)))
+        opens = by_end(is_new_device | is_elsewhere, is_journey | (parks & (direct > radius)))
         is_kept = ~by_end(nowhere, is_open)
         numbers = np.where(is_kept, np.cumsum(opens & is_kept) - 1, -1)
         rows, opens, stays = by_end(first, last)[is_kept], opens[is_kept], by_end(nowhere, parks)[is_kept]
@@ -221,10 +241,8 @@ class Timeline:
 
     def _past_idling(self, ends: Ints, step: int, limits: Ints) -> Ints:
         """Walk inwards from ends of legs while the device idles, as a tracker does before it sleeps."""
-        rows, going = ends.copy(), np.arange(ends.size)
-        while (going := going[rows[going] != limits[going]]).size:
-            going = going[self._apart(ends[going], rows[going] + step) <= _IDLE_RADII * self.settings.stay_radius]
-            rows[going] += step
+        rows = ends.copy()
+        _walk_while_near(self.points, rows, step, limits, _IDLE_RADII * self.settings.stay_radius)
         return np.where(np.abs(self.times[rows] - self.times[ends]) >= _LEAST_IDLE, rows, ends)
 
     @cached_property
@@ -244,12 +262,13 @@ class Timeline:
         then, after = self.fixes["then"], self._next(rows)
         gap = self.times[after] - self.times[rows]
         is_cut: Mask = (then[rows] == SILENCE) & (then[rows - 1] == MOVING) & self._same("device", rows)
-        for column in "trip", "place":
+        for column in self.fixes.columns.keys() & {"trip", "place"}:
             is_cut &= (self.codes(column, rows) < 0) & self._same(column, rows)
         return is_cut & (gap > 0) & (gap <= self.settings.trip_gap)
 
     def _apart(self, rows: Ints, others: Ints) -> Floats:
-        apart: Floats = np.linalg.norm(self.points[rows].astype(np.float64) - self.points[others], axis=1)
+        steps = (self.points.take(rows, axis=0) - self.points.take(others, axis=0)).astype(np.float64)
+        apart: Floats = np.sqrt(np.einsum("ij,ij->i", steps, steps))
         return apart
 
     def _shares(self, moments: Moments) -> Floats:
@@ -272,6 +291,33 @@ def _read_range(snapshot: Snapshot[RouteSettings], query: RouteQuery) -> tuple[i
     return NO_TIME if since <= (snapshot.oldest or 0) else since, FOREVER if until >= (snapshot.newest or 0) else until
 
 
+def _in_order(parts: list[Runs], snapshot: Snapshot[RouteSettings], is_wanted: Callable[[Columns], Mask]) -> Runs:
+    """Join the wanted tracks in the order of device and time, copying each row once.
+
+    `is_wanted` gets the first row of each track, with the track's `origin` and its `last` time.
+    """
+    parts = parts or [_no_tracks()]
+    tracks = concat_rows(list(map(_first_rows, parts)))
+
+    def ranks(column: str) -> Codes:
+        codes = tracks[column][wanted] if column in tracks else np.full(wanted.size, -1)
+        return np.append(snapshot.names(column).ranks, -1).take(codes)
+
+    wanted = np.flatnonzero(is_wanted(tracks))
+    order = wanted[np.lexsort((ranks("trip"), tracks["time"][wanted], 2 * ranks("device") + (ranks("place") >= 0)))]
+    starts, targets = starts_of(tracks["rows"][order]), np.full(tracks["rows"].size, -1)
+    targets[order] = starts[:-1]
+    types = {name: values.dtype for part in parts for name, values in part.columns.items() if name not in _UNCOPIED}
+    columns: Columns = {name: np.empty(starts[-1], dtype) for name, dtype in types.items()}
+    points = np.empty((starts[-1], 3), np.float32)
+    for part, own in zip(parts, np.split(targets, np.cumsum(list(map(len, parts)))), strict=False):
+        _copy_points(part["x"], part["y"], part["z"], part.starts, own, points)
+        for name, values in columns.items():
+            source = part[name] if name in part.columns else absent(values.dtype, part.rows)
+            _copy_runs(source.view(np.uint8), part.starts, own, values.itemsize, values.view(np.uint8))
+    return Runs(columns | {"points": points}, starts, tracks["origin"][order])
+
+
 def _no_tracks() -> Runs:
     types = {"time": np.int64, "device": np.int32, "then": np.int8} | dict.fromkeys("xyz", np.float32)
     return Runs(
@@ -279,25 +325,44 @@ def _no_tracks() -> Runs:
     )
 
 
-def _in_order(tracks: Runs, snapshot: Snapshot[RouteSettings], since: int, until: int) -> Runs:
-    """Sort the tracks that reach into a time range by device and time."""
-    firsts, times = tracks.starts[:-1], tracks["time"]
+def _first_rows(tracks: Runs) -> Columns:
+    sorting: Columns = {name: tracks[name] for name in ("time", "device", "trip", "place") if name in tracks.columns}
+    more = {"last": tracks["time"][tracks.starts[1:] - 1], "origin": tracks.origins, "rows": tracks.lengths}
+    return take_rows(sorting, tracks.starts[:-1]) | more
 
-    def ranks(column: str) -> Codes:
-        codes = tracks[column][firsts] if column in tracks.columns else np.full(firsts.size, -1)
-        return np.append(snapshot.names(column).ranks, -1).take(codes)
 
-    order = np.lexsort((ranks("trip"), times[firsts], ranks("place") >= 0, ranks("device")))
-    tracks = tracks.take(order[((times[tracks.starts[1:] - 1] >= since) & (times[firsts] <= until))[order]])
-    points = np.stack([tracks.columns.pop(axis) for axis in "xyz"], axis=1)
-    return replace(tracks, columns=tracks.columns | {"points": points})
+@kernel
+def _copy_runs(source: NDArray[np.uint8], starts: Ints, targets: Ints, width: int, out: NDArray[np.uint8]) -> None:
+    """Copy each run, with rows of `width` bytes, to its target row, unless that is -1."""
+    for run, target in enumerate(targets):
+        if target >= 0:
+            own, to = source[starts[run] * width : starts[run + 1] * width], out[target * width :]
+            for at in range(own.size):
+                to[at] = own[at]
+
+
+@kernel
+def _copy_points(x: Floats, y: Floats, z: Floats, starts: Ints, targets: Ints, points: NDArray[np.float32]) -> None:
+    for run, target in enumerate(targets):
+        for at in range(starts[run + 1] - starts[run] if target >= 0 else 0):
+            row, to = unsigned(starts[run] + at), unsigned(target + at)
+            points[to, 0], points[to, 1], points[to, 2] = x[row], y[row], z[row]
 
 
 @kernel
 def _add_up_steps(points: Floats, along: Floats) -> None:
-    for row in range(1, along.size):
-        step = distance(points, row - 1, row)
-        along[row] = along[row - 1] + (np.floor(step * 64.0 + 0.5) / 64 if step == step else 0.0)
+    total = 0
+    for row in range(along.size - 1):
+        step = distance(points, unsigned(row), unsigned(row + 1))
+        total += int(step * 64.0 + 0.5) if step == step else 0
+        along[unsigned(row + 1)] = total / 64
+
+
+@kernel
+def _walk_while_near(points: Floats, rows: Ints, step: int, limits: Ints, radius: float) -> None:
+    for at, start in enumerate(rows):
+        while rows[at] != limits[at] and distance(points, start, rows[at] + step) <= radius:
+            rows[at] += step
 
 
 @kernel
