@@ -1,10 +1,13 @@
 """GPX, TCX, KML and XES, read as a stream of XML tags.
 
-A format is a few handlers, by the names of the tags that they open or close. The rows are gathered as Arrow tables
-until the file ends, since only then is it known whether its tracks are those of one device.
+A format says what to do at a path of tags. That is worked out once for each path and kept in a trie, since the Python
+calls for each tag are most of the cost. The rows are gathered as Arrow tables until the file ends, since only then is
+it known whether its tracks are those of one device.
 """
 
+from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 from xml.parsers import expat
 
@@ -26,39 +29,53 @@ from trodden.core.errors import UsageError
 from trodden.core.times import MINUTE
 
 Attributes = dict[str, str]
-Row = dict[str, str | None]
+Row = dict[str, Any]
 
 _MAX_DEPTH = 100
+_MAX_PATHS = 10_000
 _MAX_ATTRIBUTES = 200
 _LINE, _GROUP = "@line", "@group"
+
+
+@dataclass(slots=True)
+class _Tag:
+    """What a format does at one path of tags."""
+
+    opens: Callable[[Attributes], object] | None = None
+    closes: Callable[[str], object] | None = None
+    """It gets the tag's text."""
+    column: str | None = None
+    """The column of the open row that the text is."""
+    is_row: bool = False
+    """Whether it is a row, of which its attributes are the first columns."""
+    name: str = ""
+    children: dict[str, "_Tag"] = field(default_factory=dict)
+    """By their names as they are written, with any prefix."""
 
 
 class _Xml(Format):
     columns: tuple[str, ...] = ("time", "lat", "lon")
     """Those that every file has. KML and XES add a file's own."""
-    point_tag = ""
-    """The most frequent tag, if its attributes and leaves are a row as they stand."""
 
     def __init__(self, source: Source, decoder: Decoder) -> None:
         super().__init__(source, decoder)
-        self._parser = expat.ParserCreate()
+        self._parser = expat.ParserCreate(intern=None)
         self._parser.buffer_text = True
         self._parser.EntityDeclHandler = self._refuse_entity
         self._text: list[str] = []
         self._parser.CharacterDataHandler = self._text.append
-        self._path = [""]
-        self._openers: dict[str, Callable[[Attributes], object]] = {}
-        self._closers: dict[str, Callable[[str], object]] = {}
-        self._leaves: dict[str, tuple[str, str]] = {}
-        """By a tag's name: the parent in which its text is a column of the row, and that column."""
+        self._paths = 0
         self._ready: list[pa.Table] = []
         self._rejections = Rejections()
         self._row: Row = {}
-        self._line = 0
-        self._rows: list[tuple[Row, int, int]] = []
+        self._rows: list[Row] = []
         self._groups: list[Row] = [{}]
         """What the rows of each track or trace share."""
         self._names = dict.fromkeys(self.columns)
+
+    @abstractmethod
+    def _tag_at(self, path: list[str]) -> _Tag:
+        """Say what to do at the last of these tags, which have no prefixes."""
 
     def read(self, source: Source) -> Iterator[RawBatch]:
         tables, size = [], 0
@@ -109,39 +126,51 @@ class _Xml(Format):
         return tables
 
     def _table(self) -> pa.Table:
-        rows, lines, groups = zip(*self._rows, strict=True) if self._rows else ((), (), ())
-        self._rows = []
-        columns = {name: pa.array([row.get(name) for row in rows], pa.string()) for name in self._names}
-        return pa.table(columns | {_LINE: pa.array(lines, pa.int64()), _GROUP: pa.array(groups, pa.int32())})
+        rows = self._finished_rows()
+        types = dict.fromkeys(self._names, pa.string()) | {_LINE: pa.int64(), _GROUP: pa.int32()}
+        table = pa.table({name: pa.array([row.get(name) for row in rows], kind) for name, kind in types.items()})
+        self._rows.clear()
+        return table
+
+    def _finished_rows(self) -> list[Row]:
+        return self._rows
 
     def _handlers(self) -> tuple[Callable[[str, Attributes], None], Callable[[str], None]]:
         """These run for each tag, so they keep what they need in local names."""
-        path, text, openers, closers, leaves = self._path, self._text, self._openers, self._closers, self._leaves
-        point_tag, parser = self.point_tag, self._parser
+        path, text, parser, rows, groups = [_Tag()], self._text, self._parser, self._rows, self._groups
 
-        def start(name: str, attributes: dict[str, Any]) -> None:
-            if ":" in name:
-                name = name.rpartition(":")[2]
-            path.append(name)
+        def start(name: str, attributes: Row) -> None:
+            try:
+                tag = path[-1].children[name]
+            except KeyError:
+                tag = self._new_tag(path, name)
+            path.append(tag)
             text.clear()
-            if name == point_tag:
-                self._row, self._line = attributes, parser.CurrentLineNumber
-            elif name in openers:
-                openers[name](attributes)
-            if len(path) > _MAX_DEPTH:
-                raise UsageError(f"its XML is nested over {_MAX_DEPTH} deep")
+            if tag.is_row:
+                self._row, attributes[_LINE], attributes[_GROUP] = attributes, parser.CurrentLineNumber, len(groups) - 1
+            elif tag.opens:
+                tag.opens(attributes)
 
-        def end(tag: str) -> None:
-            if (name := path.pop()) in leaves:
-                parent, column = leaves[name]
-                if path[-1] == parent:
-                    self._row[column] = "".join(text)
-            elif name == point_tag:
-                self._rows.append((self._row, self._line, len(self._groups) - 1))
-            elif name in closers:
-                closers[name]("".join(text))
+        def end(name: str) -> None:
+            tag = path.pop()
+            if tag.column:
+                self._row[tag.column] = "".join(text)
+            elif tag.is_row:
+                rows.append(self._row)
+            elif tag.closes:
+                tag.closes("".join(text))
 
         return start, end
+
+    def _new_tag(self, path: list[_Tag], written: str) -> _Tag:
+        if len(path) >= _MAX_DEPTH:
+            raise UsageError(f"its XML is nested over {_MAX_DEPTH} deep")
+        name = written.rpartition(":")[2]
+        tag = self._tag_at([*(outer.name for outer in path), name])
+        tag.name, self._paths = name, self._paths + 1
+        if self._paths < _MAX_PATHS:
+            path[-1].children[written] = tag
+        return tag
 
     def _refuse_entity(self, *declaration: object) -> None:
         raise UsageError("it declares XML entities, which this format has no use for")
@@ -149,24 +178,14 @@ class _Xml(Format):
     def _open_group(self, attributes: Attributes) -> None:
         self._groups.append({})
 
-    def _open_row(self, attributes: dict[str, Any]) -> None:
-        self._row, self._line = attributes, self._parser.CurrentLineNumber
-
-    def _close_row(self, text: str = "") -> None:
-        self._rows.append((self._row, self._line, len(self._groups) - 1))
-
     def _keep(self, row: Row, name: str, value: str | None) -> None:
         """Keep an attribute that the file has named."""
         if name in self._names or (len(self._names) < _MAX_ATTRIBUTES and not name.startswith("@")):
             self._names[name] = None
             row[name] = value
 
-    def _name_of(self, *parents: str) -> Callable[[str], None]:
-        def close(text: str) -> None:
-            if self._path[-1] in parents:
-                self._groups[-1]["name"] = text
-
-        return close
+    def _name_group(self, text: str) -> None:
+        self._groups[-1]["name"] = text
 
 
 def _owners(table: pa.Table, names: list[str], conventions: Conventions) -> list[str] | None:
@@ -195,14 +214,19 @@ def _owners(table: pa.Table, names: list[str], conventions: Conventions) -> list
 class Gpx(_Xml):
     """Track points. Waypoints and planned routes are not travel."""
 
-    point_tag = "trkpt"
-
-    def __init__(self, source: Source, decoder: Decoder) -> None:
-        super().__init__(source, decoder)
-        self._openers = {"trk": self._open_group}
-        self._openers |= dict.fromkeys(("wpt", "rtept"), lambda _: self._rejections.ignore("waypoint"))
-        self._closers = {"name": self._name_of("trk")}
-        self._leaves = {"time": ("trkpt", "time")}
+    def _tag_at(self, path: list[str]) -> _Tag:
+        match path:
+            case [*_, "trk"]:
+                return _Tag(opens=self._open_group)
+            case [*_, "trk", "name"]:
+                return _Tag(closes=self._name_group)
+            case [*_, "trkpt"]:
+                return _Tag(is_row=True)
+            case [*_, "trkpt", "time"]:
+                return _Tag(column="time")
+            case [*_, "wpt" | "rtept"]:
+                return _Tag(opens=lambda _: self._rejections.ignore("waypoint"))
+        return _Tag()
 
     def _completed(self, table: pa.Table) -> tuple[pa.Table, dict[str, str]]:
         if not table.num_rows and self._rejections.ignored and not self._rejections.rejected:
@@ -213,17 +237,25 @@ class Gpx(_Xml):
 class Tcx(_Xml):
     """Garmin's Training Center XML. Indoors, a track point has a pulse and no position."""
 
-    def __init__(self, source: Source, decoder: Decoder) -> None:
-        super().__init__(source, decoder)
-        self._openers = {"Activity": self._open_group, "Course": self._open_group, "Trackpoint": self._open_row}
-        self._closers = {
-            "Trackpoint": lambda _: self._close_row() if "lat" in self._row else self._rejections.ignore("no_fix"),
-        }
-        self._leaves = {
-            "Time": ("Trackpoint", "time"),
-            "LatitudeDegrees": ("Position", "lat"),
-            "LongitudeDegrees": ("Position", "lon"),
-        }
+    def _tag_at(self, path: list[str]) -> _Tag:
+        match path:
+            case [*_, "Activity" | "Course"]:
+                return _Tag(opens=self._open_group)
+            case [*_, "Trackpoint"]:
+                return _Tag(is_row=True)
+            case [*_, "Trackpoint", "Time"]:
+                return _Tag(column="time")
+            case [*_, "Trackpoint", "Position", "LatitudeDegrees"]:
+                return _Tag(column="lat")
+            case [*_, "Trackpoint", "Position", "LongitudeDegrees"]:
+                return _Tag(column="lon")
+        return _Tag()
+
+    def _finished_rows(self) -> list[Row]:
+        located = [row for row in self._rows if "lat" in row]
+        if indoors := len(self._rows) - len(located):
+            self._rejections.ignore("no_fix", indoors)
+        return located
 
 
 class Kml(_Xml):
@@ -235,23 +267,39 @@ class Kml(_Xml):
         self._coords: list[str] = []
         self._key = self._folder = ""
         self._has_track = False
-        self._leaves = {"begin": ("TimeSpan", "time")}
-        self._openers = {"Placemark": self._open_placemark, "Track": lambda _: self._whens.clear()}
-        self._openers |= dict.fromkeys(("Data", "SimpleData"), self._open_data)
-        self._closers = {
-            "Placemark": self._close_placemark,
-            "Track": self._close_track,
-            "when": self._whens.append,
-            "coord": self._coords.append,
-            "coordinates": self._close_coordinates,
-            "name": self._close_name,
-            "value": lambda text: self._close_data(text) if self._path[-1] == "Data" else None,
-            "SimpleData": self._close_data,
-        }
+        self._row = {_LINE: 0}  # for a track outside any placemark
+
+    def _tag_at(self, path: list[str]) -> _Tag:
+        match path:
+            case [*_, "Folder", "name"]:
+                return _Tag(closes=self._name_folder)
+            case [*_, "Placemark"]:
+                return _Tag(opens=self._open_placemark, closes=self._close_placemark)
+            case [*_, "Placemark", "name"]:
+                return _Tag(closes=self._name_placemark)
+            case [*_, "Data"]:
+                return _Tag(opens=self._open_data)
+            case [*_, "Data", "value"]:
+                return _Tag(closes=self._close_data)
+            case [*_, "SimpleData"]:
+                return _Tag(opens=self._open_data, closes=self._close_data)
+            case [*_, "TimeSpan", "begin"]:
+                return _Tag(column="time")
+            case [*_, "Point", "coordinates"]:
+                return _Tag(closes=self._close_point)
+            case [*_, "outerBoundaryIs", "LinearRing", "coordinates"]:
+                return _Tag(closes=self._close_ring)
+            case [*_, "Track"]:
+                return _Tag(opens=lambda _: self._whens.clear(), closes=self._close_track)
+            case [*_, "when"]:
+                return _Tag(closes=self._whens.append)
+            case [*_, "coord"]:
+                return _Tag(closes=self._coords.append)
+        return _Tag()
 
     def _open_placemark(self, attributes: Attributes) -> None:
         self._open_group(attributes)
-        self._open_row({})
+        self._row = {_LINE: self._parser.CurrentLineNumber, _GROUP: len(self._groups) - 1}
         self._whens.clear()
         self._has_track = False
 
@@ -262,17 +310,18 @@ class Kml(_Xml):
         if self._key.lower() not in ("", "lat", "lon", "device", "track"):
             self._keep(self._row, self._key, text)
 
-    def _close_name(self, text: str) -> None:
-        if self._path[-1] == "Folder":
-            self._folder = text
-        elif self._path[-1] == "Placemark":
-            self._groups[-1]["name"] = text
-            self._keep(self._row, "name", text)
+    def _name_folder(self, text: str) -> None:
+        self._folder = text
 
-    def _close_coordinates(self, text: str) -> None:
-        if self._path[-1] == "Point":
-            self._row["lon"], self._row["lat"], *_ = *text.split(","), None
-        elif self._path[-2:] == ["outerBoundaryIs", "LinearRing"] and "lat" not in self._row:
+    def _name_placemark(self, text: str) -> None:
+        self._name_group(text)
+        self._keep(self._row, "name", text)
+
+    def _close_point(self, text: str) -> None:
+        self._row["lon"], self._row["lat"], *_ = *text.split(","), None
+
+    def _close_ring(self, text: str) -> None:
+        if "lat" not in self._row:
             from trodden.connectors.parsing.geometry import read_centres
 
             ring = ",".join(" ".join(corner.split(",")[:2]) for corner in text.split())
@@ -283,9 +332,10 @@ class Kml(_Xml):
         # With times missing, no one can say which position each belongs to.
         size = len(self._coords)
         times = pa.array(self._whens if len(self._whens) == size else [None] * size, pa.string())
-        pairs = pc.extract_regex(pa.array(self._coords, pa.string()), r"(?P<lon>[^\s,]+)[\s,]+(?P<lat>[^\s,]+)")
-        lon, lat = pairs.flatten()
-        where = {_LINE: np.full(size, self._line), _GROUP: np.full(size, len(self._groups) - 1, np.int32)}
+        coords = pc.ascii_ltrim_whitespace(pc.replace_substring(pa.array(self._coords, pa.string()), ",", " "))
+        pairs = pc.list_slice(pc.ascii_split_whitespace(coords, max_splits=2), 0, 2, return_fixed_size_list=True)
+        lon, lat = (pc.list_element(pairs, index) for index in range(2))
+        where = {_LINE: np.full(size, self._row[_LINE]), _GROUP: np.full(size, len(self._groups) - 1, np.int32)}
         self._ready.append(pa.table({"time": times, "lat": lat, "lon": lon} | where))
         self._coords.clear()
         self._has_track = True
@@ -298,7 +348,7 @@ class Kml(_Xml):
             return
         self._row["time"] = next(iter(self._whens), self._row.get("time"))
         self._keep(self._row, "folder", self._folder)
-        self._close_row()
+        self._rows.append(self._row.copy())  # the next folder's own data is not this placemark's
 
     def _completed(self, table: pa.Table) -> tuple[pa.Table, dict[str, str]]:
         table, places = super()._completed(table)
@@ -310,17 +360,21 @@ class Xes(_Xml):
 
     columns = ("concept:name",)
 
-    def __init__(self, source: Source, decoder: Decoder) -> None:
-        super().__init__(source, decoder)
-        self._openers = {"trace": self._open_group, "event": lambda _: self._open_row({})}
-        self._openers |= dict.fromkeys(("string", "date", "int", "float", "boolean", "id"), self._open_attribute)
-        self._closers = {"event": self._close_row}
+    def _tag_at(self, path: list[str]) -> _Tag:
+        match path:
+            case [*_, "trace"]:
+                return _Tag(opens=self._open_group)
+            case [*_, "event"]:
+                return _Tag(is_row=True)
+            case [*_, "event" | "trace" as owner, "string" | "date" | "int" | "float" | "boolean" | "id"]:
+                return _Tag(opens=self._add_to_event if owner == "event" else self._add_to_trace)
+        return _Tag()
 
-    def _open_attribute(self, attributes: Attributes) -> None:
-        if self._path[-2] == "event":
-            self._keep(self._row, attributes.get("key", "@"), attributes.get("value"))
-        elif self._path[-2] == "trace":
-            self._groups[-1][f"case:{attributes.get('key')}"] = attributes.get("value")
+    def _add_to_event(self, attributes: Attributes) -> None:
+        self._keep(self._row, attributes.get("key", "@"), attributes.get("value"))
+
+    def _add_to_trace(self, attributes: Attributes) -> None:
+        self._groups[-1][f"case:{attributes.get('key')}"] = attributes.get("value")
 
     def _completed(self, table: pa.Table) -> tuple[pa.Table, dict[str, str]]:
         self._groups = [

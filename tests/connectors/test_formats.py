@@ -335,6 +335,15 @@ def test_tracks_that_break_off_keep_their_start(write):
     assert (rows(decoded), faults(decoded)) == (TRACK, [(3, "bad_row"), (4, "bad_row")])
 
 
+def test_kml_takes_any_spacing_and_a_folder_leaves_the_placemark_before_it_alone(write):
+    coords = "".join(f"<when>{TIMES[0]}</when><coord>{text}</coord>" for text in ("\n -11.25,  48.5", "3", ""))
+    span = "<TimeSpan><begin>{}</begin></TimeSpan>".format
+    point = f"<Placemark>{span(TIMES[1])}<Point><coordinates>-11.5,48.75</coordinates></Point></Placemark>"
+    text = f"<kml><Placemark><Track>{coords}</Track></Placemark>{point}<Folder>{span(2001)}</Folder></kml>"
+    decoded = read(write("van.kml", text))
+    assert (rows(decoded), decoded.rejected) == (TRACK, {"missing_field": 2})
+
+
 def test_shapes_count_by_their_centre_and_a_projection_gives_x_and_y(write):
     square = feature("Polygon", [[[0, 0], [2, 0], [2, 4], [0, 4], [0, 0]]], feature="park")
     kind, settings = kind_named("colocations").load(), kind_named("colocations").settings.parse({"distance": 1})
