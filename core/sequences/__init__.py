@@ -6,6 +6,7 @@ kind.py        `SequenceKind` and `PathKind`: start here
 numbering.py   the order of clicks that share a time, or have none
 rewrite.py     the settings `rewrite` and `ignore`
 database.py    the sequence database, and its encoding as tokens
+lanes.py       the vector instructions
 sessions.py    the sessions that a query sees
 items.py       the items that a query names
 visitors.py    notes for clicks from an access log

@@ -9,5 +9,5 @@ projection.py  projected databases, and the four scanners that count and project
 bitmap.py      dense projected databases as bitmaps
 children.py    entering a node's counted extensions in the trie
 closure.py     the closure check
-matching.py    finding one pattern in one session, with vector instructions
+matching.py    finding one pattern in one session
 """

@@ -1,15 +1,15 @@
 """Finding the earliest and the latest match of one pattern in one session, with no time limits but `min_gap`.
 
 A pattern is an array of steps. Searches for an item read `SIMD_WIDTH` tokens at once, which is why a token array ends
-in that many spare ones. The vector code is written as LLVM, since Numba does not make good instructions of these loops.
+in that many spare ones.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from trodden.core.arrays import Codes, Ints
-from trodden.core.jit import count_bits, highest_bit, inline, instruction, lowest_bit, unsigned, widened
+from trodden.core.jit import highest_bit, inline, lowest_bit, unsigned, widened
 from trodden.core.sequences.database import (
     ITEM_SHIFT,
     OPENS,
@@ -19,81 +19,17 @@ from trodden.core.sequences.database import (
     TIMED,
     EncodedDatabase,
 )
+from trodden.core.sequences.lanes import holding
 from trodden.core.sequences.options import LONGEST
-
-
-def _vector(value: int = 0) -> Any:
-    """Return a constant that has this value in each of its `SIMD_WIDTH` cells."""
-    from llvmlite import ir  # only a compile needs it
-
-    return ir.VectorType(ir.IntType(32), SIMD_WIDTH)(value)
-
-
-def _load(context: Any, builder: Any, signature: Any, cells: Any, start: Any) -> Any:
-    first = builder.gep(context.make_array(signature.args[0])(context, builder, cells).data, [start])
-    return builder.load(builder.bitcast(first, _vector().type.as_pointer()), align=4)
-
-
-def _as_bits(builder: Any, flags: Any) -> Any:
-    from llvmlite import ir
-
-    return builder.zext(builder.bitcast(flags, ir.IntType(SIMD_WIDTH)), ir.IntType(64))
-
-
-def _define_holding(typing_context: Any, tokens: Any, start: Any, item: Any) -> Any:
-    from numba import int32, int64
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        items = builder.ashr(_load(context, builder, signature, *arguments[:2]), _vector(ITEM_SHIFT))
-        wanted = builder.insert_element(_vector(), arguments[2], arguments[2].type(0))
-        return _as_bits(builder, builder.icmp_signed("==", items, builder.shuffle_vector(wanted, wanted, _vector())))
-
-    return int64(tokens, int64, int32), generate
-
-
-def _define_overlapping(typing_context: Any, words: Any, ours: Any, theirs: Any) -> Any:
-    from numba import int64
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        both = builder.and_(*(_load(context, builder, signature, arguments[0], start) for start in arguments[1:]))
-        return _as_bits(builder, builder.icmp_signed("!=", both, _vector()))
-
-    return int64(words, int64, int64), generate
-
-
-def _plain_load(cells: Codes, start: int) -> list[int]:
-    """Read one vector with the JIT off. Numba's bounds checks do not see vector loads, so this checks them."""
-    if not 0 <= start <= cells.size - SIMD_WIDTH:
-        raise IndexError(start)
-    return list(cells[start : start + SIMD_WIDTH].tolist())
-
-
-@instruction(_define_holding)
-def _holding(tokens: Codes, start: int, item: int) -> int:
-    """Return a bit for each of the `SIMD_WIDTH` tokens from `start` on that has the item."""
-    return sum(1 << at for at, token in enumerate(_plain_load(tokens, start)) if token >> ITEM_SHIFT == item)
-
-
-@instruction(_define_overlapping)
-def _overlapping(words: Codes, ours: int, theirs: int) -> int:
-    """Return a bit for each of the `SIMD_WIDTH` pairs of words, from these two on, that share a bit."""
-    pairs = zip(_plain_load(words, ours), _plain_load(words, theirs), strict=True)
-    return sum(1 << at for at, (one, other) in enumerate(pairs) if one & other)
-
-
-@inline
-def count_overlapping(words: Codes, ours: int, theirs: int) -> int:
-    """Count the pairs of words that share a bit, among the `SIMD_WIDTH` pairs from these two on."""
-    return count_bits(_overlapping(words, ours, theirs))
 
 
 @inline
 def find_item(tokens: Codes, start: int, end: int, item: int) -> int:
     """Return the first token from `start` on that has the item; or `end` or more, if none before `end` has it."""
-    found = _holding(tokens, start, item)
+    found = holding(tokens, start, item)
     while (found == 0) & (start + SIMD_WIDTH < end):
         start += SIMD_WIDTH
-        found = _holding(tokens, start, item)
+        found = holding(tokens, start, item)
     return start + lowest_bit(found)
 
 
@@ -102,7 +38,7 @@ def find_last_item(tokens: Codes, start: int, end: int, item: int) -> int:
     """Return the last token before `end` that has the item; or less than `start`, if none from there on has it."""
     while True:
         first = max(end - SIMD_WIDTH, 0)
-        found = _holding(tokens, first, item) & (widened(1) << end - first) - 1
+        found = holding(tokens, first, item) & (widened(1) << end - first) - 1
         if (found != 0) | (first <= start):
             return first + highest_bit(found)
         end = first

@@ -74,7 +74,7 @@ class ScanBuffers(NamedTuple):
     """The steps that have a count. The arrays below have a cell for each step, wiped between patterns."""
     step_counts: Ints
     stamps: Codes
-    """The row or session that last counted the step; for bitmaps, the step's column."""
+    """The row or session that last counted the step; for bitmaps, the number of the step's column."""
     roles: Codes
     cursors: Codes
     """Where the step's next row goes."""
