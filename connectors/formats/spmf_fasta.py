@@ -12,13 +12,14 @@ from trodden.connectors.decoder import Decoder
 from trodden.connectors.formats.base import LineFormat, batch_of
 from trodden.connectors.formats.source import Block, Source
 from trodden.connectors.limits import MAX_DOCUMENT_BYTES
-from trodden.connectors.parsing.columns import coded, content, flags, lengths_of, scalar
+from trodden.connectors.parsing.columns import Bytes, coded, content, flags, lengths_of, scalar, strings
 from trodden.connectors.raw import RawBatch
 from trodden.core.arrays import Codes, Ints
+from trodden.core.jit import kernel, unsigned
 from trodden.core.times import SECOND
 
 _LETTERS = string.ascii_letters.encode() + b"*.-"
-_MARKS = pa.array(["", "-1", "-2"], pa.string())
+_TAB, _RETURN, _SPACE, _MINUS, _ONE, _TWO = b"\t\r -12"
 
 
 class _Sequences(LineFormat):
@@ -44,17 +45,8 @@ class Spmf(_Sequences):
 
     def parse(self, block: Block) -> RawBatch:
         lines, numbers = self._data_lines(block)
-        codes, texts, starts = _words(lines)
-        is_item = ~flags(pc.is_in(texts, _MARKS))
-        at = np.flatnonzero(is_item.take(codes))
-        firsts = np.searchsorted(at, starts)
-        counts = np.diff(firsts)
-        sessions = np.repeat(np.arange(len(lines), dtype=np.int32), counts)
-        # An item opens an element unless it directly follows another.
-        positions = np.zeros(at.size, np.int32)
-        np.cumsum(at[1:] - at[:-1] != 1, out=positions[1:])
-        positions -= np.repeat(positions[firsts[:-1][counts > 0]] - 1, counts[counts > 0])
-        items = coded((is_item.cumsum(dtype=np.int32) - 1).take(codes.take(at)), self._named(texts.filter(is_item)))
+        words, sessions, positions = _spmf_items(lines)
+        items = pa.DictionaryArray.from_arrays(words.indices, self._named(words.dictionary), safe=False)
         columns = self._columns(numbers + block.first_line, sessions, positions, items)
         return batch_of(self._mapping, columns, block, lambda row: block.locate(int(numbers[sessions[row]])))
 
@@ -81,6 +73,39 @@ class Spmf(_Sequences):
         return pa.array([self._item_names.get(text, text) for text in texts.to_pylist()], pa.string())
 
 
+def _spmf_items(lines: pa.Array) -> tuple[pa.DictionaryArray, Codes, Codes]:
+    """Return each item of these lines, its line, and the position of its element."""
+    data = np.frombuffer(content(lines), np.uint8)
+    letters, (ends, sessions, positions) = np.empty_like(data), np.zeros((3, data.size // 2 + len(lines) + 1), np.int32)
+    count = _split(data, lengths_of(lines), letters, ends, sessions, positions)
+    return strings(letters, ends[: count + 1]).dictionary_encode(), sessions[:count], positions[:count]
+
+
+@kernel
+def _split(data: Bytes, lengths: Codes, letters: Bytes, ends: Codes, sessions: Codes, positions: Codes) -> int:
+    """Copy the words that are items to `letters`, end to end, and return their number."""
+    count = used = end = 0
+    for line in range(lengths.size):
+        at, end, position, opens = end, end + lengths[line], 0, True
+        while at < end:
+            start = used
+            while at < end and data[unsigned(at)] != _SPACE and not _TAB <= data[unsigned(at)] <= _RETURN:
+                letters[unsigned(used)] = data[unsigned(at)]
+                used, at = used + 1, at + 1
+            at += 1
+            if (
+                used == start + 2
+                and letters[unsigned(start)] == _MINUS
+                and _ONE <= letters[unsigned(start + 1)] <= _TWO
+            ):
+                used, opens = start, True
+            elif used > start:
+                position, opens = position + opens, False
+                ends[unsigned(count + 1)], sessions[unsigned(count)], positions[unsigned(count)] = used, line, position
+                count += 1
+    return count
+
+
 class Lines(_Sequences):
     """A line is a sequence. Its items are between tabs, commas or semicolons, or else between spaces."""
 
@@ -100,13 +125,6 @@ class Lines(_Sequences):
         items = coded((is_item.cumsum(dtype=np.int32) - 1).take(codes.take(at)), words.dictionary.filter(is_item))
         columns = self._columns(block.first_line + np.arange(len(lines)), sessions, positions, items)
         return batch_of(self._mapping, columns, block, lambda row: block.locate(int(sessions[row])))
-
-
-def _words(lines: pa.Array) -> tuple[Codes, pa.Array, Codes]:
-    """Return the code of each word, the text of each code, and where each line's words start."""
-    words = pc.ascii_split_whitespace(lines)
-    encoded = words.values.dictionary_encode()
-    return encoded.indices.to_numpy(), encoded.dictionary, words.offsets.to_numpy()
 
 
 class Fasta(_Sequences):

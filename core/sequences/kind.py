@@ -286,7 +286,7 @@ class SequenceKind(SessionKind[SequenceQuery]):
         if task.min_confidence is None:
             chosen, total = selection.best(task.query.top), selection.wanted.size
             sides = {"elements": _elements(selection, chosen, task)}
-            ratio = {"share": supports[chosen] / units}
+            ratio, wholes = "share", np.asarray(units)
         else:
             premises, chosen, total = best_rules(selection, task, executor)
             sides = {"if": _elements(selection, premises, task), "then": _elements(selection, chosen, task)}
@@ -294,8 +294,9 @@ class SequenceKind(SessionKind[SequenceQuery]):
                 skipped, lengths = (selection.nodes["length"][side].astype(np.int64) for side in (premises, chosen))
                 new = spans(starts_of(lengths)[:-1] + skipped, lengths - skipped)
                 sides["next"] = lists(lengths - skipped, sides["then"].values.take(new))
-            ratio = {"confidence": supports[chosen] / supports[premises]}
-        return pa.table(sides | {"support": supports[chosen].astype(np.int64)} | ratio), total
+            ratio, wholes = "confidence", supports[premises]
+        own = supports[chosen].astype(np.int64)
+        return pa.table(sides | {"support": own, ratio: own / wholes}), total
 
 
 def _elements(selection: Selection, chosen: Codes, task: MiningTask) -> pa.Array:

@@ -1,4 +1,4 @@
-"""Patterns as text: cells for CSV, and the lines that SPMF writes. Arrow's compiled code does the work."""
+"""Patterns as text: cells for CSV, and the lines that SPMF writes."""
 
 from __future__ import annotations
 
@@ -10,6 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from trodden.core.arrays import Codes, Ints
+from trodden.core.jit import inline_no_refcount, kernel, unsigned, widened
+from trodden.core.sequences.database import SIMD_WIDTH
+from trodden.core.sequences.lanes import Letters, copy_letters
 from trodden.core.sequences.show import THEN, WITH, instead_text
 
 _ROWS_AT_ONCE = 2**15
@@ -45,19 +49,26 @@ def plain_columns(rows: pa.Table) -> pa.Table:
 def spmf_lines(patterns: pa.Table) -> Iterator[memoryview]:
     if not patterns.num_rows:
         return
-    sides = [column.combine_chunks() for column in patterns.columns if pa.types.is_list(column.type)][:2]
-    words = _with_endings([_MISREAD.sub(_escaped, name) for name in _names(sides[0])], (" ", " -1 ", " -1 "))
+    *premises, last = [column.combine_chunks() for column in patterns.columns if pa.types.is_list(column.type)][:2]
+    words = _with_endings([_MISREAD.sub(_escaped, name) for name in _names(last)], (" ", " -1 ", " -1 "))
     for start in range(0, patterns.num_rows, _ROWS_AT_ONCE):
         rows = patterns.slice(start, _ROWS_AT_ONCE)
-        pieces = [piece for side in sides for piece in ("==> ", _joined(side[start:][: len(rows)], words))][1:]
-        for label, name in (("#SUP: ", "support"), (" #CONF: ", "confidence")):
-            if name in rows.column_names:
-                pieces += [label, rows[name].combine_chunks().cast(pa.large_string())]
-        texts = [
-            pa.scalar(piece, pa.large_string()) if isinstance(piece, str) else piece for piece in (*pieces, "\n", "")
-        ]
-        lines = pc.binary_join_element_wise(*texts)
+        supports = rows["support"].combine_chunks()
+        if premises:
+            confidences = rows["confidence"].combine_chunks()
+            sides = [_joined(side[start:][: len(rows)], words) for side in (*premises, last)]
+            lines = _end_to_end(sides[0], "==> ", sides[1], "#SUP: ", supports, " #CONF: ", confidences, "\n")
+        else:  # few supports differ, so each is written once
+            coded = supports.dictionary_encode()
+            with_tails = pa.concat_arrays([words, _end_to_end("#SUP: ", coded.dictionary, "\n")])
+            lines = _joined(last[start:][: len(rows)], with_tails, coded.indices.to_numpy() + len(words))
         yield memoryview(lines.buffers()[2])[: int(_offsets(lines)[-1])]
+
+
+def _end_to_end(*pieces: str | pa.Array) -> pa.Array:
+    large = pa.large_string()
+    texts = (pa.scalar(piece, large) if isinstance(piece, str) else piece.cast(large) for piece in (*pieces, ""))
+    return pc.binary_join_element_wise(*texts)
 
 
 def _escaped(match: re.Match[str]) -> str:
@@ -75,23 +86,58 @@ def _with_endings(names: list[str], endings: tuple[str, str, str]) -> pa.Array:
     return pa.array([name + ending for name in names for ending in endings], pa.large_string())
 
 
-def _joined(patterns: pa.Array, words: pa.Array) -> pa.Array:
-    """Write each pattern as one text, given the `words` that `_with_endings` makes of its dictionary."""
-    items, starts = patterns.flatten(), patterns.offsets.to_numpy()
-    starts = starts - starts[0]
+def _joined(patterns: pa.Array, words: pa.Array, tails: Codes | None = None) -> pa.Array:
+    """Write each pattern as one text, given the `words` that `_with_endings` makes of its dictionary.
+
+    `tails` chooses one more word to follow each pattern.
+    """
+    items, starts = patterns.values, patterns.offsets.to_numpy()
     if pa.types.is_list(items.type):
-        element_starts = items.offsets.to_numpy() - items.offsets[0].as_py()
-        starts, items = element_starts[starts], items.flatten()
-        choices = 3 * items.indices.to_numpy()
-        choices[element_starts[1:] - 1] += 1
-    else:
-        choices = 3 * items.indices.to_numpy() + 1
-    choices[starts[1:] - 1] += 1
-    # Taken words lie end to end, so the patterns are the same bytes with fewer cuts.
-    written = words.take(choices)
-    return pa.LargeStringArray.from_buffers(
-        len(patterns), pa.py_buffer(_offsets(written)[starts]), written.buffers()[2]
-    )
+        items, element_starts = items.values, items.offsets.to_numpy()
+    else:  # each item of a path is an element
+        element_starts = starts[:0]
+    tails = np.zeros(0, np.int32) if tails is None else tails
+    bounds, ends = _offsets(words), np.zeros(starts.size, np.int64)
+    letters = np.frombuffer(words.buffers()[2].to_pybytes() + bytes(SIMD_WIDTH), np.uint8)
+    layout = items.indices.to_numpy(), element_starts, starts, tails
+    _write(*layout, letters, bounds, ends, np.empty(0, np.uint8))
+    _write(*layout, letters, bounds, ends, text := np.empty(ends[-1] + SIMD_WIDTH, np.uint8))
+    return pa.LargeStringArray.from_buffers(len(patterns), pa.py_buffer(ends), pa.py_buffer(text))
+
+
+@kernel
+def _write(
+    items: Codes,
+    element_starts: Codes,
+    starts: Codes,
+    tails: Codes,
+    letters: Letters,
+    bounds: Ints,
+    ends: Ints,
+    text: Letters,
+) -> None:
+    """Note where each pattern's text ends, and write it unless `text` is empty."""
+    end = 0
+    for row in range(starts.size - 1):
+        for element in range(starts[row], starts[row + 1]):
+            first, last = widened(element), widened(element)
+            if element_starts.size:
+                first, last = element_starts[unsigned(element)], element_starts[unsigned(element + 1)] - 1
+            for at in range(first, last):
+                end = _put(3 * items[unsigned(at)], letters, bounds, text, end)
+            end = _put(3 * items[unsigned(last)] + 1 + (element + 1 == starts[row + 1]), letters, bounds, text, end)
+        if tails.size:
+            end = _put(tails[row], letters, bounds, text, end)
+        ends[row + 1] = end
+
+
+@inline_no_refcount
+def _put(word: int, letters: Letters, bounds: Ints, text: Letters, end: int) -> int:
+    """Copy a word in whole vectors, which is quicker than its exact length. The next word overwrites the excess."""
+    start, size = bounds[unsigned(word)], bounds[unsigned(word + 1)] - bounds[unsigned(word)]
+    for done in range(0, size if text.size else 0, SIMD_WIDTH):
+        copy_letters(letters, start + done, text, end + done)
+    return int(end + size)
 
 
 def _offsets(texts: pa.Array) -> np.ndarray:

@@ -386,6 +386,12 @@ def test_spmf_and_fasta_number_their_positions(write):
     assert decoded.defaults == {"count": "occurrences"}
 
 
+def test_spmf_words_lie_between_any_spaces(write):
+    path = write("a.spmf", "\t1  -10\t-1 -1 é -2 -\r\n\n-1 -3 -1 2-1 -1\n7")
+    expected = [[(1, "1"), (1, "-10"), (2, "é"), (3, "-")], [(1, "-3"), (2, "2-1")], [(1, "7")]]
+    assert sequences_of(read(path, kind=CLICKS)) == expected
+
+
 @given(st.lists(st.lists(st.lists(st.integers(0, 120), min_size=1, max_size=3), max_size=5), min_size=1))
 def test_sequences_come_back_across_blocks(tmp_path_factory, sequences):
     spmf, fasta = tmp_path_factory.getbasetemp() / "p.spmf", tmp_path_factory.getbasetemp() / "p.fa"

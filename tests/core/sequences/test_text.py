@@ -30,6 +30,26 @@ def test_no_item_passes_for_spmf_syntax(item, written):
     assert spmf("paths", [{"user": "u", "time": SECOND, "item": item}], min_support=1) == [f"{written} -1 #SUP: 1"]
 
 
+@pytest.mark.oracle
+@pytest.mark.parametrize("seed", range(3))
+def test_texts_spell_the_patterns(seed):
+    events = [
+        event | {"item": event["item"] * (1 + ord(event["item"][-1]) % 4 * 5)}
+        for event in random_clicks(seed, sessions=8)
+    ]
+    for kind, column in ("sequences", "elements"), ("paths", "items"):
+        table = search(kind, events, min_support=2, max_length=3).patterns
+        patterns = [[[step] if kind == "paths" else step for step in steps] for steps in table[column].to_pylist()]
+        lines = [
+            "".join(" ".join(element) + " -1 " for element in pattern) + f"#SUP: {support}"
+            for pattern, support in zip(patterns, table["support"].to_pylist(), strict=True)
+        ]
+        assert len(lines) > 2
+        assert spmf(kind, events, min_support=2, max_length=3) == lines
+        cells = kind_named(kind).load().to_csv_columns(table[2:])[column].to_pylist()
+        assert cells == [" > ".join(map(" + ".join, pattern)) for pattern in patterns[2:]]
+
+
 def test_spmf_in_many_pieces(monkeypatch):
     events = random_clicks(1, sessions=30)
     whole = spmf("sequences", events)
