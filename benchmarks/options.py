@@ -17,7 +17,7 @@ from benchmarks.measure import TRODDEN, arguments, call_cost, print_table, proce
 from trodden.core.kinds import KINDS
 
 SIZES = (2_000, 1_000_000)
-REFRESHES = 3
+WARM_UP, REFRESHES = 3, 5  # the first refreshes build a report's counters, and are not timed
 FUNNEL = {"view": "funnel", "steps": "/1,/4,/13"}
 CLICK_VIEWS = [{"view": "sessions"}, FUNNEL, {"view": "flow"}, {"outcome": "/13", "order": "lift"}]
 # For each kind: its events, its stream's options, and the queries.
@@ -76,7 +76,7 @@ def emissions(broker):
 
 
 def live(given, kind, file, more, options, query):
-    """A query, which may reuse the work of a report like it; and a POST of 0.1% more, up to that report's message."""
+    """A query, which may reuse the work of a report like it; and a steady refresh, from a POST to its message."""
     stream = f"[streams.s]\n{as_toml(options | {'kind': kind, 'tags': 'group', 'individuals': True})}files = '*.csv'\n"
     report = f"[streams.s.reports.r]\n{as_toml(query)}every = '0.5s'\nsend_to = 'mqtt:out'\n"
     with (
@@ -97,7 +97,7 @@ def live(given, kind, file, more, options, query):
         os.link(file, daemon.folder / "events.csv")
         wait_for(lambda: daemon.metric("trodden_events_accepted_total") >= len(more[0]) * 1000)
         reported()
-        refreshes = [cost_to(daemon.process, lambda events=events: refresh(events)).cpu for events in more]
+        refreshes = [cost_to(daemon.process, lambda events=events: refresh(events)).cpu for events in more][WARM_UP:]
         return cost_to(daemon.process, lambda: daemon.patterns("s", **query, top=99)).cpu, statistics.median(refreshes)
 
 
@@ -108,10 +108,11 @@ def rows(given):
         inputs = []
         for size in given.sizes:
             step, file = size // 1000, given.scratch / f"options-{kind}-{size}.csv"
-            events = with_a_tag(make(size + 10 * REFRESHES * step, np.random.default_rng(size + 1)))
+            events = with_a_tag(make(size + 30 * step, np.random.default_rng(size + 1)))
             file.unlink(missing_ok=True)
             pyarrow.csv.write_csv(events[:size], file, pyarrow.csv.WriteOptions(quoting_style="none"))
-            inputs.append((file, [events.slice(size + n * step, step).to_pylist() for n in range(REFRESHES)]))
+            more = [events.slice(size + n * step, step).to_pylist() for n in range(WARM_UP + REFRESHES)]
+            inputs.append((file, more))
         for query in queries:
             costs = [
                 (*in_batch(kind, file, options | query), *live(given, kind, file, more, options, query))
