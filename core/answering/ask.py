@@ -46,7 +46,8 @@ def completed(
     kind: Kind[Any, Any], snapshot: Snapshot[Any], query: Query, result: Result, executor: SearchExecutor
 ) -> Result:
     """Add what a view's search or counters leave out: `by`, the clock, and notes on what may have gone wrong."""
-    if query.by and not query.behind and not (view := view_of(kind, query.view)).splits_itself:
+    view = view_of(kind, query.view)
+    if query.by and not (query.behind or view.splits_itself or "by" in result.patterns.column_names):
         matching = narrowed(kind, snapshot, query)
         result = split_by_recount(view, matching, _current_period(query, snapshot), result, executor)
     if not result.units and (note := why_nothing_matches(kind, snapshot, query, executor)):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -98,25 +99,39 @@ def too_many_rows(query: Query, rows: int, values: int) -> UsageError:
     return UsageError(f"{rows:,} rows are too many to split by {values:,} values of {query.by}; set top")
 
 
-def split_by_recount(
-    view: View[Any, Any], snapshot: Snapshot[Any], query: Query, result: Result, executor: SearchExecutor
-) -> Result:
-    """Add `by` to a result by recounting its rows in each value's units. A unit has its first value."""
-    patterns, units = result.patterns, snapshot.units(executor)
-    if not units or not patterns:
-        return result
+def units_by_value(parts: list[Runs], snapshot: Snapshot[Any], query: Query) -> dict[str, Runs]:
+    """Split units by their first value for `by`, in the order of `Groups.labels`."""
+    if not parts:
+        return {}
+    units = Runs.concat(parts)
     groups = Groups.of_codes(codes_by(units, snapshot, query), snapshot, query)
     if (count := len(groups.labels)) > MOST_RECOUNTED_VALUES:
         raise too_many_values(query, count)
-    if count * len(patterns) > MOST_MEASURES:
-        raise too_many_rows(query, len(patterns), count)
-    order, starts = np.argsort(groups.numbers, kind="stable"), starts_of(np.bincount(groups.numbers))
-    parts = []
-    for own in np.split(order, starts[1:-1]):
-        extract = Extract(snapshot.settings, snapshot.dictionaries, snapshot.extent, False, units.take(own))
-        parts.append(view.recount(extract, query, patterns, executor).measures)
-    measures = pa.concat_tables(parts)
+    order, starts = np.argsort(groups.numbers.astype(np.int16), kind="stable"), starts_of(np.bincount(groups.numbers))
+    return dict(zip(groups.labels.to_pylist(), map(units.take, np.split(order, starts[1:-1])), strict=True))
+
+
+def split_by_recount(
+    view: View[Any, Any], snapshot: Snapshot[Any], query: Query, result: Result, executor: SearchExecutor
+) -> Result:
+    """Add `by` to a result by recounting its rows in each value's units."""
+    if not result.patterns or not (by_value := units_by_value(snapshot.unit_parts(executor), snapshot, query)):
+        return result
+
+    def measures(value: str) -> pa.Table:
+        extract = Extract(snapshot.settings, snapshot.dictionaries, snapshot.extent, False, by_value[value])
+        return view.recount(extract, query, result.patterns, executor).measures
+
+    return with_by(result, list(by_value), measures, query)
+
+
+def with_by(result: Result, values: list[str], measures_of: Callable[[str], pa.Table], query: Query) -> Result:
+    """Add the column `by`, from the measures of all rows for each value."""
+    patterns = result.patterns
+    if len(values) * len(patterns) > MOST_MEASURES:
+        raise too_many_rows(query, len(patterns), len(values))
+    measures = pa.concat_tables(map(measures_of, values))
     found = np.flatnonzero(pc.greater(measures.column(0), 0).fill_null(False))
     numbers, rows = np.divmod(found, len(patterns))
-    by = groups.column(len(patterns), rows, numbers, measures.take(found))
+    by = Groups(numbers, pa.array(values, pa.string())).column(len(patterns), rows, numbers, measures.take(found))
     return replace(result, patterns=patterns.append_column("by", by))

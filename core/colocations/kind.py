@@ -1,7 +1,6 @@
 """Co-locations as a kind. Each event is a stretch and a unit of its own, also when it moves an instance."""
 
 from collections.abc import Collection, Iterable, Mapping
-from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from trodden.core.colocations.incremental.counters import ColocationCounters
 from trodden.core.colocations.instances import instances_of
 from trodden.core.colocations.maps import features_of, instance_maps
 from trodden.core.colocations.options import ColocationQuery, ColocationSettings
-from trodden.core.colocations.recount import NamedPatterns
+from trodden.core.colocations.recount import NamedPatterns, measures_of, no_measures
 from trodden.core.colocations.results import SearchInput
 from trodden.core.colocations.search import search
 from trodden.core.colocations.sites import InstanceLayout
@@ -91,15 +90,14 @@ class ColocationKind(UnkeyedKind[ColocationSettings, ColocationQuery]):
         executor: SearchExecutor,
     ) -> Recount:
         instances = instances_of(snapshot, query, executor)
-        prevalences, rarest = np.zeros(len(patterns)), np.zeros(len(patterns), np.int64)
-        if patterns and instances["time"].size:
-            layout = InstanceLayout.of(instances, snapshot.names("feature"), SearchInput(snapshot, query).space)
-            totals = dict(zip(layout.numbers, layout.sites.totals.tolist(), strict=True))
-            named = patterns["features"].to_pylist()
-            rarest = np.array([min(totals.get(name, 0) for name in pattern) for pattern in named])
-            present = NamedPatterns(list(compress(named, rarest)), layout)
-            prevalences[rarest > 0] = present.prevalences(WitnessCounter(layout.sites), executor)
-        return Recount(pa.table({"prevalence": prevalences, "fewest_instances": rarest}), instances["time"].size)
+        if not (patterns and (count := instances["time"].size)):
+            return Recount(no_measures(len(patterns)), instances["time"].size)
+        layout = InstanceLayout.of(instances, snapshot.names("feature"), SearchInput(snapshot, query).space)
+
+        def prevalences(present: list[list[str]]) -> Floats:
+            return NamedPatterns(present, layout).prevalences(WitnessCounter(layout.sites), executor)
+
+        return Recount(measures_of(patterns, layout, prevalences), count)
 
     def limits(self, query: ColocationQuery, units: int) -> dict[str, Limit]:
         return {

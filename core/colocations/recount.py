@@ -7,10 +7,12 @@ for the parents, since a site can only take part if it has a neighbour of each o
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from trodden.core.arrays import Codes, Floats, Ints
 from trodden.core.colocations.bitsets import flags_of
@@ -21,6 +23,19 @@ from trodden.core.colocations.witness import WitnessCounter
 from trodden.core.executor import SearchExecutor
 
 _BATCH_WORDS = 2**22
+
+
+def measures_of(patterns: pa.Table, layout: InstanceLayout, count: Callable[[list[list[str]]], Floats]) -> pa.Table:
+    """Measure the rows of a result. `count` gives the prevalences of those whose features all have instances."""
+    totals = dict(zip(layout.numbers, layout.sites.totals.tolist(), strict=False))
+    named, prevalences = patterns["features"].to_pylist(), np.zeros(len(patterns))
+    rarest = np.array([min(totals.get(name, 0) for name in pattern) for pattern in named])
+    prevalences[rarest > 0] = count(list(compress(named, rarest)))
+    return pa.table({"prevalence": prevalences, "fewest_instances": rarest})
+
+
+def no_measures(size: int) -> pa.Table:
+    return pa.table({"prevalence": np.zeros(size), "fewest_instances": np.zeros(size, np.int64)})
 
 
 class NamedPatterns:

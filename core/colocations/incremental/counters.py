@@ -2,6 +2,7 @@
 
 The sites, the grid and the participation bitmaps of every level are kept. A refresh applies the changed sites and then
 runs the ordinary level-wise loop, in which a known pattern starts from its old bitmaps (see `invalidation.py`).
+With `by`, the same is kept for each value's instances, in which only the listed patterns are counted.
 
 Invariant: after a refresh, each kept pattern's candidates include all its participating sites, and each verified site
 has a witness among the current sites. A pattern that is not prevalent may keep unverified sites for a later refresh.
@@ -15,17 +16,20 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from trodden.core.arrays import Codes, Columns, Ints, Mask, concat_rows
+from trodden.core.answering.split import units_by_value, with_by
+from trodden.core.arrays import Codes, Columns, Floats, Ints, Mask, Runs, concat_rows
 from trodden.core.colocations.advice import check_distance, no_instances
 from trodden.core.colocations.candidates import CandidatePatterns, CountedLevel
 from trodden.core.colocations.incremental.invalidation import ChangeFilter, SiteChanges, reopen
 from trodden.core.colocations.incremental.store import BitmapStore, CountersTooLarge
-from trodden.core.colocations.instances import MovingInstances, events_of, instances_of
+from trodden.core.colocations.instances import MovingInstances, events_of, latest
 from trodden.core.colocations.neighbours import Grid, find_sites, insert_sites, remove_sites
 from trodden.core.colocations.options import ColocationQuery, ColocationSettings
 from trodden.core.colocations.pairs import all_pairs
 from trodden.core.colocations.participation import ParticipationBitmaps
+from trodden.core.colocations.recount import measures_of
 from trodden.core.colocations.results import SearchInput
 from trodden.core.colocations.search import mine
 from trodden.core.colocations.sites import MAX_FEATURES, InstanceLayout, Sites, WeightedSites
@@ -40,6 +44,10 @@ _SPARE_SLOTS = 0.1  # the share of extra slots for arrivals
 _MOST_FEATURES = 1000  # counters are kept for every pair
 _REPLACEMENTS = 3  # of all instances; by then the lattice may fit badly, and neighbours are scattered in memory
 _MOST_CHANGED_SHARE = 0.2  # of the instances in one refresh; past it, building anew is quicker
+_MOST_VALUES = 64  # of `by`, each with counters of its own
+_MOST_ID_ROWS = 2**22  # each value has a row for every instance id
+
+_Delta = Delta[ColocationSettings, ColocationQuery]
 
 
 class _KeptLevel(NamedTuple):
@@ -165,13 +173,54 @@ class _IncrementalCounter(WitnessCounter):
 
 @dataclass(eq=False)
 class _State:
-    """Everything that `build` makes and `apply` updates."""
+    """What is kept of some instances: all of a query's, or those with one value of `by`."""
 
     layout: InstanceLayout
     counter: _IncrementalCounter
     moving: MovingInstances
     changes_left: int
     """How many more instances may be added or removed before the layout is made anew."""
+
+    @staticmethod
+    def of(units: list[Runs], source: SearchInput) -> _State | None:
+        """Return None if there is no instance to fit a lattice to."""
+        features = source.snapshot.names("feature")
+        instances = latest(events_of(in_range(units, source.query)), features)
+        if not (count := instances["time"].size):
+            return None
+        layout = InstanceLayout.of(instances, features, source.space, _SPARE_SLOTS)
+        changes_left = 2 * _REPLACEMENTS * count + 1000
+        return _State(layout, _IncrementalCounter(layout.sites), MovingInstances(instances), changes_left)
+
+    def apply(self, gone: list[Runs], new: list[Runs], delta: _Delta, rebuilds: bool, executor: SearchExecutor) -> bool:
+        """Apply some of the delta's units. Returns False, and is then unusable, if it should be made anew."""
+        layout = self.layout
+        removed, added = self.moving.resolve(
+            events_of(in_range(gone, delta.old_query)),
+            events_of(in_range(new, delta.new_query)),
+            delta.new.names("feature"),
+        )
+        amounts = np.repeat([-1, 1], [removed["time"].size, added["time"].size])
+        self.changes_left -= amounts.size
+        is_large = amounts.size > layout.instances * _MOST_CHANGED_SHARE + 10
+        if rebuilds and (is_large or self.changes_left < 0):
+            return False
+        features = np.concatenate(
+            [_feature_numbers(layout, removed, delta.old), _feature_numbers(layout, added, delta.new)]
+        )
+        both = concat_rows([removed, added])
+        layout.planar += int(amounts.sum(where=~both["spherical"]))
+        return self.counter.apply(WeightedSites.of(features, layout.sites.space.places(both), amounts), executor)
+
+    def prevalences(self, named: list[list[str]], executor: SearchExecutor) -> Floats:
+        """Count given patterns to the end, in place of the level-wise loop."""
+        numbers = [sorted(self.layout.numbers[name] for name in pattern) for pattern in named]
+        found, needed = np.empty(len(named)), np.zeros_like(self.layout.sites.totals)
+        for size in set(map(len, numbers)):
+            rows = sorted((row for row, own in enumerate(numbers) if len(own) == size), key=numbers.__getitem__)
+            candidates = CandidatePatterns.without_parents(np.array([numbers[row] for row in rows], np.int32))
+            found[rows] = self.counter.count(candidates, needed, executor).prevalences
+        return found
 
 
 class ColocationCounters(Counters[ColocationSettings, ColocationQuery]):
@@ -181,40 +230,32 @@ class ColocationCounters(Counters[ColocationSettings, ColocationQuery]):
         """With `rebuilds`, ask to be built anew whenever that is quicker than applying a delta."""
         self._rebuilds = rebuilds
         self._state: _State | None = None
+        self._by_value: dict[str, _State | None] | None = None
+        """None stands for a state that is to be made anew. Without the dict, `by` is left to a recount."""
         self._too_many_events = math.inf
         """Once the counters were too large, half of the events that the window held then."""
 
     def build(self, snapshot: Snapshot[ColocationSettings], query: ColocationQuery, executor: SearchExecutor) -> None:
-        self._state, self._input = None, SearchInput(snapshot, query)
+        self._state, self._input, self._by_value = None, SearchInput(snapshot, query), {} if query.by else None
         if self._input.distance is None or snapshot.events >= self._too_many_events:
             raise CountersTooCostly
-        instances = instances_of(snapshot, query, executor)
-        if not (count := instances["time"].size):
-            raise CountersTooCostly  # there is nothing to fit a lattice to, and a search of nothing is free
-        layout = InstanceLayout.of(instances, snapshot.names("feature"), self._input.space, _SPARE_SLOTS)
-        changes_left = 2 * _REPLACEMENTS * count + 1000
-        self._state = _State(layout, _IncrementalCounter(layout.sites), MovingInstances(instances), changes_left)
+        self._state = _State.of(snapshot.unit_parts(executor), self._input)
+        if not self._state:
+            raise CountersTooCostly  # a search of nothing is free
 
-    def apply(self, delta: Delta[ColocationSettings, ColocationQuery], executor: SearchExecutor) -> bool:
-        if (state := self._state) is None:
+    def apply(self, delta: _Delta, executor: SearchExecutor) -> bool:
+        if not (self._state and self._state.apply(delta.removed, delta.added, delta, self._rebuilds, executor)):
             return False
         self._input = SearchInput(delta.new, delta.new_query)
-        removed, added = state.moving.resolve(
-            events_of(in_range(delta.removed, delta.old_query)),
-            events_of(in_range(delta.added, delta.new_query)),
-            delta.new.names("feature"),
-        )
-        amounts = np.repeat([-1, 1], [removed["time"].size, added["time"].size])
-        state.changes_left -= amounts.size
-        is_large = amounts.size > state.layout.instances * _MOST_CHANGED_SHARE + 10
-        if self._rebuilds and (is_large or state.changes_left < 0):
-            return False
-        features = np.concatenate(
-            [_feature_numbers(state.layout, removed, delta.old), _feature_numbers(state.layout, added, delta.new)]
-        )
-        both = concat_rows([removed, added])
-        state.layout.planar += int(amounts.sum(where=~both["spherical"]))
-        return state.counter.apply(WeightedSites.of(features, self._input.space.places(both), amounts), executor)
+        if self._by_value:
+            removed = units_by_value(delta.removed, delta.old, delta.old_query)
+            added = units_by_value(delta.added, delta.new, delta.new_query)
+            for value in self._by_value.keys() | added.keys():
+                gone, new = ([side[value]] if value in side else [] for side in (removed, added))
+                state = self._by_value.get(value)
+                if not (state and state.apply(gone, new, delta, self._rebuilds, executor)):
+                    self._by_value[value] = None
+        return True
 
     def result(self, executor: SearchExecutor) -> Result:
         assert self._state
@@ -225,9 +266,30 @@ class ColocationCounters(Counters[ColocationSettings, ColocationQuery]):
         features = np.flatnonzero(layout.sites.totals >= query.min_instances)
         if features.size <= _MOST_FEATURES and len(layout.numbers) <= MAX_FEATURES:
             with suppress(CountersTooLarge):
-                return mine(layout, self._state.counter, all_pairs(features, query), self._input, notes, executor)
+                found = mine(layout, self._state.counter, all_pairs(features, query), self._input, notes, executor)
+                return self._split(found, executor)
         self._state, self._too_many_events = None, self._input.snapshot.events / 2
         raise CountersTooCostly
+
+    def _split(self, result: Result, executor: SearchExecutor) -> Result:
+        """Add `by`, from the state of each value."""
+        (snapshot, query), kept = self._input, self._by_value
+        if kept is None or not result.patterns:
+            return result
+        if not kept or None in kept.values():
+            by_value = units_by_value(snapshot.unit_parts(executor), snapshot, query)
+            if len(by_value) > _MOST_VALUES or len(by_value) * len(snapshot.names("instance")) > _MOST_ID_ROWS:
+                self._by_value = None
+                return result
+            kept = {value: kept.get(value) or _State.of([units], self._input) for value, units in by_value.items()}
+        states = {value: state for value, state in kept.items() if state and state.layout.instances}
+        self._by_value = dict(states)
+
+        def measures(value: str) -> pa.Table:
+            state = states[value]
+            return measures_of(result.patterns, state.layout, lambda named: state.prevalences(named, executor))
+
+        return with_by(result, list(states), measures, query)
 
 
 def _feature_numbers(layout: InstanceLayout, instances: Columns, snapshot: Snapshot[ColocationSettings]) -> Ints:

@@ -5,11 +5,13 @@ import pytest
 from tests.core.colocations.scenes import NINE, random_query, scattered
 from tests.naive import colocations as naive
 from tests.support import assert_stream_equals_batch, options_of, search, table_of
+from trodden.core.answering.ask import ask
 from trodden.core.colocations.incremental import counters, store
 from trodden.core.colocations.incremental.counters import ColocationCounters
 from trodden.core.colocations.kind import ColocationKind
 from trodden.core.errors import Stopped
 from trodden.core.executor import SearchExecutor
+from trodden.core.options.common import TAG_PREFIX
 from trodden.core.standing import StandingQuery
 from trodden.core.times import SECOND
 from trodden.core.window.window import Window
@@ -58,6 +60,29 @@ def test_the_stream_equals_the_batch(seed, rebuilds):
     if not rebuilds:
         assert refreshes.count("rebuilt") == 1
         assert refreshes[-1] == "counted"
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_split_is_counted_and_equals_a_recount(seed, monkeypatch):
+    rng = random.Random(seed)
+    events = scattered(rng, 400, "ABCDE", side=14, seconds=400, ids=rng.choice([0, 60]))
+    for number, event in enumerate(events):  # values come and go
+        event[TAG_PREFIX + "line"] = rng.choice([None, "a", "b", str(number // 70), str(number // 70)])
+    options = {"distance": 3, "window": 150, "min_prevalence": 0.3, "tags": "line", "by": "line"}
+    _, settings, query = options_of("colocations", options | rng.choice([{}, {"last": 90}, {"top": 4}]))
+    window, own = Window(KIND, settings), ColocationCounters(rebuilds=bool(seed % 2))
+    standing, values = StandingQuery(KIND, query, own), set()
+    if has_too_many_values := seed == 0:
+        monkeypatch.setattr(counters, "_MOST_VALUES", 4)
+    for end in range(40, 401, 12):
+        window.add(table_of(events[end - 12 if end > 40 else 0 : end]))
+        with monkeypatch.context() as patch:
+            if not has_too_many_values:
+                patch.setattr(ColocationKind, "recount", None)
+            live = standing.refresh(window.snapshot(), SearchExecutor(1), end * SECOND).patterns
+        assert live.equals(ask(KIND, window.snapshot(), query.at(end * SECOND), SearchExecutor(1)).patterns)
+        values |= {value for row in live["by"].to_pylist() for value, _ in row}
+    assert values >= {"", "a", "b", "0", "4"}
 
 
 @pytest.mark.parametrize("seed", range(4))
