@@ -19,7 +19,7 @@ import secrets
 import shutil
 import tempfile
 import zlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -45,6 +45,7 @@ _BYTES_LEFT_FREE = 256 * 2**20
 _SEARCH_BYTES_PER_UNIT_BYTE = 5
 _MEMORY_PER_RESIDENT_EVENT = 300  # bytes, so that the events of `mine` take about a tenth of it
 _BYTES_CHECKED_AT_START = 2**26
+_MOST_BYTES_UNPACKED, _MEMORY_PER_BYTE_UNPACKED = 2**27, 32
 _FEW_VALUES = 2000
 _ColumnValues = dict[str, list[float] | None]
 
@@ -56,6 +57,36 @@ class _Checkpoint(NamedTuple):
     numbers: tuple[int, int, int]
 
 
+class _Unpacked:
+    """The prepared tables that were read last, by file name. The next search mostly reads the same ones."""
+
+    def __init__(self) -> None:
+        self._room = min(_MOST_BYTES_UNPACKED, machine_memory() // _MEMORY_PER_BYTE_UNPACKED)
+        self._tables: dict[str, tuple[Runs, int]] = {}
+        """With their bytes, in the order of their last use."""
+        self._lock = Lock()
+
+    def get(self, name: str, read: Callable[[], Runs | None]) -> Runs | None:
+        kept = self._tables.get(name)
+        if (runs := kept[0] if kept else read()) is None:
+            return None
+        arrays = runs.starts, runs.origins, *runs.columns.values(), *runs.heads.values()
+        with self._lock:
+            self._drop(name)
+            self._tables[name] = runs, (size := sum(values.nbytes for values in arrays))
+            self._room -= size
+            while self._room < 0:
+                self._drop(next(iter(self._tables)))
+        return runs
+
+    def drop(self, name: str) -> None:
+        with self._lock:
+            self._drop(name)
+
+    def _drop(self, name: str) -> None:
+        self._room += self._tables.pop(name, (None, 0))[1]
+
+
 class WindowCache:
     """The folder of one window, which is made when it is first written to. Any thread may use it."""
 
@@ -63,6 +94,7 @@ class WindowCache:
         self.folder, self.resident_events = folder, resident_events
         self.search_bytes = machine_memory() // _SEARCH_BYTES_PER_UNIT_BYTE
         self.is_damaged = False
+        self.unpacked = _Unpacked()
         self._is_closed = False
         self._writing = Lock()
         self._in_use: WeakValueDictionary[str, _ChunkFiles] = WeakValueDictionary()
@@ -74,7 +106,7 @@ class WindowCache:
     def close(self) -> None:
         """Write nothing more, so that the folder can be deleted for good."""
         with self._writing:
-            self._is_closed = True
+            self._is_closed, self.unpacked = True, _Unpacked()
 
     def save(self, index: Columns, events: Columns) -> "_ChunkFiles":
         files = self._files(secrets.token_hex(8), {name: _few_values(name, events[name]) for name in events})
@@ -111,6 +143,7 @@ class WindowCache:
         with suppress(OSError):  # what is left is found again next time
             for path in list(self.folder.iterdir()):
                 if (name := path.name.partition(".")[0]) not in kept and name not in self._in_use:
+                    self.unpacked.drop(path.name)
                     path.unlink()
 
     def _files(self, name: str, columns: _ColumnValues) -> "_ChunkFiles":
@@ -171,10 +204,15 @@ class _ChunkFiles:
         self._cache.write(f"{self.name}.{name}", [_packed(prepared.columns, runs, prepared.heads)])
 
     def prepared(self, name: str) -> Runs | None:
-        if (data := _content_of(self._cache.folder / f"{self.name}.{name}")) is None:
-            return None
-        columns, runs, heads = _unpacked(data)
-        return Runs(columns, runs["starts"], runs["origins"], heads)
+        path = self._cache.folder / f"{self.name}.{name}"
+        return self._cache.unpacked.get(path.name, lambda: _prepared_in(path))
+
+
+def _prepared_in(path: Path) -> Runs | None:
+    if (data := _content_of(path)) is None:
+        return None
+    columns, runs, heads = _unpacked(data)
+    return Runs(columns, runs["starts"], runs["origins"], heads)
 
 
 def _packed(*groups: Columns) -> bytes:

@@ -106,6 +106,16 @@ def test_a_query_and_a_late_point_read_only_the_chunks_of_their_time(filled, mon
     assert answer(filled) == mined(ALL + late)
 
 
+@pytest.mark.parametrize(("room", "reads"), [(2**20, 0), (1, 6)])
+def test_prepared_trips_are_unpacked_once_if_there_is_room(filled, monkeypatch, room, reads):
+    monkeypatch.setattr(cache, "_MOST_BYTES_UNPACKED", room)
+    snapshot, executor = filled.start(ROUTES).streams["s"].snapshot_blocking(), SearchExecutor(1)
+    made, _ = snapshot.units(executor), snapshot.units(executor)  # prepared and written, and then read
+    read, prepared_in = [], cache._prepared_in
+    monkeypatch.setattr(cache, "_prepared_in", lambda path: read.append(path) or prepared_in(path))
+    assert (snapshot.units(executor)["key"].tolist(), len(read)) == (made["key"].tolist(), reads)
+
+
 def test_the_clock_and_the_values_of_tags_are_found_without_preparing_all_history(ingest):
     ingest.start(config := ROUTES + 'tags = ["line"]')
     for number, day in enumerate(DAYS):
