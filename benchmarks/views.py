@@ -65,6 +65,11 @@ def in_the_daemon(options, points, whole):
                 cost_to(daemon.process, lambda q=q: daemon.patterns(**q)).cpu for q in queries
             )
 
+        def each_after_a_point(queries):
+            for query in queries:
+                daemon.post([{"device": query["behind"], "time": "2008-11-01T00:00:00Z", "lat": 10, "lon": 10}])
+                yield query
+
         def costs(view):
             first = usual([{"view": view}])
             where = usual({"view": view, "where": f"line > {n}"} for n in range(5))
@@ -73,8 +78,7 @@ def in_the_daemon(options, points, whole):
             by = usual({"view": view, "by": "line", "hours": f"0{n}:00-23:00"} for n in range(5))
             rows = daemon.patterns(view=view)[view][:5]
             behind = usual({"view": "trips", "behind": row["id"]} for row in rows)
-            daemon.post([{"device": view, "time": "2008-11-01T00:00:00Z", "lat": 10, "lon": 10}])
-            anew = usual([{"view": "trips", "behind": rows[0]["id"]}])
+            anew = usual(each_after_a_point({"view": "trips", "behind": row["id"]} for row in rows))
             return view, first, where, by, f"{max(where, by) / whole / 1000:.1%}", behind, anew
 
         headings = ["view", "first, CPU ms", "with where", "with by", "the dearer, of the whole run", "drill-down"]

@@ -29,6 +29,15 @@ def id_texts(prefix: str, hashes: Ints) -> pa.Array:
     return pa.array(letters.view(f"S{1 + _LENGTH}").reshape(-1), pa.binary()).cast(pa.string())
 
 
+def row_with_id(prefix: str, hashes: Ints, text: str) -> int:
+    """Return the first row whose hash makes this id, or -1."""
+    if not is_id(prefix, text):
+        return -1
+    wanted = sum(_DIGITS.tolist().index(letter) << 5 * digit for digit, letter in enumerate(text[1:].encode()))
+    rows = np.flatnonzero(hashes & 32**_LENGTH - 1 == wanted)
+    return int(rows[0]) if rows.size else -1
+
+
 def is_id(prefix: str, text: str) -> bool:
     return len(text) == 1 + _LENGTH and text[0] == prefix and set(text[1:].encode()) <= set(_DIGITS.tolist())
 

@@ -35,7 +35,7 @@ class _IndexArrays(NamedTuple):
     times: Ints
     trail: Codes
     """The trail of each row."""
-    origins: Ints
+    stretch: Ints
     """The stretch of each trail."""
 
 
@@ -126,7 +126,7 @@ def _find(arrays: _IndexArrays, run: Ints, keys: Ints, alive: Mask, since: int, 
         row = arrays.rows[arrays.entries[at] & _RANK_MASK]
         if arrays.times[row] < since:
             break
-        if _ends_at(arrays, run, row) and alive[arrays.origins[arrays.trail[row]]]:
+        if _ends_at(arrays, run, row) and alive[arrays.stretch[arrays.trail[row]]]:
             found[count] = row
             count += 1
             if count == most:

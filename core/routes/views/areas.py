@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from trodden.core.answering.columns import id_texts, is_id
+from trodden.core.answering.columns import is_id, row_with_id
 from trodden.core.arrays import Floats, Ints, Mask, changes
 from trodden.core.errors import UsageError, suggest
 from trodden.core.jit import kernel
@@ -52,7 +52,7 @@ class Area:
         if position := position_in(text):
             return Area(text, to_points(position["lat"], position["lon"]), near)
         found = stops()
-        if (stop := id_texts(STOP, found.hashes).index(text).as_py()) >= 0:
+        if (stop := row_with_id(STOP, found.hashes, text)) >= 0:
             name = found.names(np.array([stop]))[0]
             place = snapshot.names("place").code_of(name) if np.isnan(found.centres[stop, 0]) else -1
             return Area(name, found.centres[[stop]], near, place=place, stop=stop)

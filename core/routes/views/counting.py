@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from trodden.core.answering.columns import QUANTILES, id_texts, no_such_row, nullable, quantile_columns
+from trodden.core.answering.columns import QUANTILES, id_texts, no_such_row, nullable, quantile_columns, row_with_id
 from trodden.core.answering.split import MOST_MEASURES, Groups, too_many_rows
 from trodden.core.arrays import Codes, Columns, Floats, Ints, Mask, changes, spans, starts_of, take_rows
 from trodden.core.executor import SearchExecutor
@@ -242,10 +242,11 @@ class CountingView(View[RouteSettings, RouteQuery]):
 
     def behind(self, snapshot: Snapshot[RouteSettings], query: RouteQuery, executor: SearchExecutor) -> Result:
         counted = self.counted(snapshot, query, executor)
-        row = id_texts(self.prefix, counted.hashes).index(query.behind).as_py()
-        if row < 0 or counted.tally.devices[row] < query.min_devices:
+        row = row_with_id(self.prefix, counted.hashes, query.behind or "")
+        items = np.flatnonzero(counted.tally.rows == row)
+        members = Members(items, np.array([0, items.size]))
+        if members.distinct(counted.tally.starts["device"])[0] < query.min_devices:
             raise no_such_row(self.name, query)
-        members = counted.tally.members.take(np.array([row]))
         return counted.listed(members.items[counted.tally.firsts(members)], snapshot, query, executor)
 
     def to_csv_columns(self, patterns: pa.Table) -> pa.Table:

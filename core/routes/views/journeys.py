@@ -65,7 +65,7 @@ def chosen_journeys(
         chosen = np.append(journeys.first, timeline.fixes.rows)[numbers] <= start.rows
     else:
         numbers, chosen = np.arange(journeys.last.size), np.ones(journeys.last.size, np.bool_)
-        found = Spans(timeline.at(journeys.departure), timeline.at(journeys.arrival), timeline.endings(journeys.last))
+        found = Spans(timeline.at(journeys.departure), timeline.at(journeys.arrival), journeys.ended_by)
     chosen &= timeline.is_asked_for(found.start, snapshot, query) & ends.allow_way(timeline, found)
     return found.take(chosen), numbers[chosen]
 
@@ -168,7 +168,8 @@ class JourneysView(CountingView):
                 f"{under_way:,} still under way at the newest point {'is' if under_way == 1 else 'are'} not counted."
             ]
         hashes = hashed(hashed(origins.hashes[origin]) + destinations.hashes[destination] + 1)
-        units, longitude = max(starts["time"].size, rows.size), longitude_of(timeline.points[timeline.journeys.first])
+        units = max(starts["time"].size, rows.size)
+        longitude = longitude_of(timeline.points.take(timeline.journeys.first, axis=0))
         return Counted(tally, hashes, units, described, behind, longitude, tuple(notes), unit_starts=starts)
 
     def why_no_rows(self, snapshot: Snapshot[RouteSettings], query: RouteQuery, executor: SearchExecutor) -> str:

@@ -50,7 +50,7 @@ class Spans(NamedTuple):
         start, end = self.start, self.end
         lengths = np.maximum(end.rows - start.rows + 1 + (end.times > timeline.times[end.rows]), 2)
         rows, starts = np.minimum(spans(start.rows, lengths), len(timeline.points) - 1), starts_of(lengths)
-        points = timeline.points[rows].astype(np.float64)
+        points = timeline.points.take(rows, axis=0).astype(np.float64)
         points[starts[:-1]], points[starts[1:] - 1] = timeline.positions(start), timeline.positions(end)
         return lengths, points
 

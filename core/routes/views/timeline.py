@@ -70,6 +70,7 @@ class Journeys(NamedTuple):
     origin: Ints
     destination: Ints
     """Numbers of halts. A journey that is still under way has the destination -1."""
+    ended_by: Ints
 
 
 class Halts(NamedTuple):
@@ -98,7 +99,7 @@ class Timeline:
         since, until = _read_range(snapshot, query)
 
         def is_wanted(tracks: Columns) -> Mask:
-            return np.asarray((tracks["last"] >= since) & (tracks["time"] <= until) & (tracks["origin"] >= 0))
+            return np.asarray((tracks["last"] >= since) & (tracks["time"] <= until) & (tracks["serial"] >= 0))
 
         def make() -> Timeline:
             tracks = snapshot.between(since, until).table_parts(TRACKS, executor)
@@ -110,7 +111,7 @@ class Timeline:
     def of_stretches(snapshot: Snapshot[RouteSettings], serials: Ints, executor: SearchExecutor) -> "Timeline":
         """Return the timeline of some stretches alone, in which no journey is under way."""
         parts = snapshot.only(serials).table_parts(TRACKS, executor)
-        fixes = _in_order(parts, snapshot, lambda tracks: np.isin(tracks["origin"], serials))
+        fixes = _in_order(parts, snapshot, lambda tracks: np.isin(tracks["serial"], serials))
         return Timeline(fixes, snapshot.settings, FOREVER // 2)
 
     @staticmethod
@@ -136,9 +137,9 @@ class Timeline:
     def at(self, rows: Ints) -> Moments:
         return Moments(rows, self.times[rows])
 
-    def moments(self, origins: Ints, times: Ints) -> Moments:
-        """Find moments of the stretches with these origins."""
-        tracks = self._by_origin[np.searchsorted(self.fixes.origins[self._by_origin], origins)]
+    def moments(self, serials: Ints, times: Ints) -> Moments:
+        """Find moments of the stretches with these serial numbers."""
+        tracks = self._by_serial[np.searchsorted(self.fixes.origins[self._by_serial], serials)]
         return Moments(last_rows_until(self.fixes, tracks, times), times)
 
     def positions(self, moments: Moments) -> Floats:
@@ -163,7 +164,8 @@ class Timeline:
         is_last = ~self._same("device", rows)
         then[(then == SILENCE) & (trip >= 0) & (is_last | ~self._same("trip", rows))] = TRIP
         then[self._is_cut(rows)] = CUT
-        then[is_last & (self.newest - self.times[rows] <= self.patience(rows))] = OPEN
+        last = np.flatnonzero(is_last)
+        then[last[self.newest - self.times[rows[last]] <= self.patience(rows[last])]] = OPEN
         return then
 
     def patience(self, rows: Ints) -> Ints:
@@ -214,7 +216,8 @@ class Timeline:
         _add_time_away(self.points, self.times, back, last[~is_far], _JOURNEY_RADII * radius, away)
         is_far[~is_far] = away > np.where(self.codes("trip", back) < 0, self.settings.stay / 2, 0)
         is_journey = is_far | ((self.codes("place", first) >= 0) & (first < last))
-        is_open, parks = is_journey & (self.endings(last) == OPEN), self.fixes["then"][last] == STAY
+        ended_by = self.endings(last)
+        is_open, parks = is_journey & (ended_by == OPEN), self.fixes["then"][last] == STAY
         is_new_device, before = changes(self.fixes["device"][first]), np.maximum(first - 1, 0)
         is_elsewhere = self.codes("place", first) != self.codes("place", before)
         is_elsewhere |= ~np.roll(parks, 1) & (self._apart(before, first) > radius)
@@ -236,7 +239,7 @@ class Timeline:
         spot[numbers[is_kept][stays]] = rows[stays]
         since, until = by_end(first, arrival)[is_kept][opens], by_end(departure, last)[is_kept][np.roll(opens, -1)]
         halts = Halts(since, until, spot, ~by_end(is_new_device, is_journey)[is_kept][opens])
-        columns = first, last, departure, arrival, numbers[::2], numbers[1::2]
+        columns = first, last, departure, arrival, numbers[::2], numbers[1::2], ended_by
         return Journeys(*(column[is_journey] for column in columns)), halts
 
     def _past_idling(self, ends: Ints, step: int, limits: Ints) -> Ints:
@@ -246,7 +249,7 @@ class Timeline:
         return np.where(np.abs(self.times[rows] - self.times[ends]) >= _LEAST_IDLE, rows, ends)
 
     @cached_property
-    def _by_origin(self) -> Ints:
+    def _by_serial(self) -> Ints:
         return np.argsort(self.fixes.origins)
 
     def _next(self, rows: Ints) -> Ints:
@@ -254,7 +257,9 @@ class Timeline:
 
     def _same(self, column: str, rows: Ints) -> Mask:
         """Flag the rows that are followed by one with the same value."""
-        same: Mask = (rows + 1 < self.fixes.rows) & (self.codes(column, rows) == self.codes(column, self._next(rows)))
+        same: Mask = rows + 1 < self.fixes.rows
+        if column in self.fixes.columns:
+            same &= self.fixes[column][rows] == self.fixes[column][self._next(rows)]
         return same
 
     def _is_cut(self, rows: Ints) -> Mask:
@@ -280,8 +285,8 @@ class Timeline:
         return shares
 
     def _interpolated(self, values: Floats, moments: Moments, shares: Floats) -> Floats:
-        here = values[moments.rows].astype(np.float64)
-        return np.where(shares > 0, here + shares * (values[self._next(moments.rows)] - here), here)
+        here, after = (values.take(rows, axis=0) for rows in (moments.rows, self._next(moments.rows)))
+        return np.where(shares > 0, here + shares * np.subtract(after, here, dtype=np.float64), here)
 
 
 def _read_range(snapshot: Snapshot[RouteSettings], query: RouteQuery) -> tuple[int, int]:
@@ -294,7 +299,7 @@ def _read_range(snapshot: Snapshot[RouteSettings], query: RouteQuery) -> tuple[i
 def _in_order(parts: list[Runs], snapshot: Snapshot[RouteSettings], is_wanted: Callable[[Columns], Mask]) -> Runs:
     """Join the wanted tracks in the order of device and time, copying each row once.
 
-    `is_wanted` gets the first row of each track, with the track's `origin` and its `last` time.
+    `is_wanted` gets the first row of each track, with its stretch's `serial` number and its `last` time.
     """
     parts = parts or [_no_tracks()]
     tracks = concat_rows(list(map(_first_rows, parts)))
@@ -315,7 +320,7 @@ def _in_order(parts: list[Runs], snapshot: Snapshot[RouteSettings], is_wanted: C
         for name, values in columns.items():
             source = part[name] if name in part.columns else absent(values.dtype, part.rows)
             _copy_runs(source.view(np.uint8), part.starts, own, values.itemsize, values.view(np.uint8))
-    return Runs(columns | {"points": points}, starts, tracks["origin"][order])
+    return Runs(columns | {"points": points}, starts, tracks["serial"][order])
 
 
 def _no_tracks() -> Runs:
@@ -327,7 +332,7 @@ def _no_tracks() -> Runs:
 
 def _first_rows(tracks: Runs) -> Columns:
     sorting: Columns = {name: tracks[name] for name in ("time", "device", "trip", "place") if name in tracks.columns}
-    more = {"last": tracks["time"][tracks.starts[1:] - 1], "origin": tracks.origins, "rows": tracks.lengths}
+    more = {"last": tracks["time"][tracks.starts[1:] - 1], "serial": tracks.origins, "rows": tracks.lengths}
     return take_rows(sorting, tracks.starts[:-1]) | more
 
 
