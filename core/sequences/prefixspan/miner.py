@@ -97,7 +97,8 @@ class PrefixSpan:
         sessions = np.arange(encoded.starts.size - 1) if sessions is None else sessions
         cells = TIMED_ROW if encoded.scanner == TIMED else ROW
         top = DISCARD + sessions.size * cells
-        self.reserve(top + 2 * cells * encoded.tokens.size)
+        # Cells that are never written cost nothing, while enlarging the arena copies it.
+        self.reserve(max(top + 2 * cells * encoded.tokens.size, min(32 * encoded.tokens.size, 2**26)))
         rows = self.buffers.arena[DISCARD:top].reshape(-1, cells)
         rows[:, 0], rows[:, 1:-1], rows[:, -1] = encoded.starts[sessions], encoded.starts[sessions + 1, None], sessions
         self.set_frames(np.array([(0, DISCARD, top, IN_CORPUS, top, 0, 0)], FRAME))
