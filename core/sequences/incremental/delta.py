@@ -1,17 +1,20 @@
-"""Adding one session to the counters, or subtracting it, by walking the part of the trie that it holds.
+"""Adding sessions to the counters, or subtracting them, by walking the part of the trie that they hold.
 
-The session becomes a table with a column for each of its items and a bit for each element, so that trying a child is a
-few operations on one word, as in SPAM. This works for sequences with no time limits.
+A batch of sessions becomes a table with a column for each of its items. A column has a few words for each session and a
+bit for each element, so that trying a child is a few operations on one word, as in SPAM. A set of the batch's sessions
+is one word too, so only those that have the child's item are tried. This works for sequences with no time limits.
 
-Invariant: the walk reaches exactly the nodes whose patterns the session holds. It changes their supports by 1. An added
-session also raises their bounds by 1, since it may hold any child that they lack.
+Invariant: the walk reaches each node with exactly the sessions that hold its pattern. Each changes its support by 1. An
+added session also raises its bound by 1, since it may hold any child that the node lacks.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from trodden.core.arrays import Codes, Ints
+from trodden.core.arrays import Ints, starts_of
 from trodden.core.errors import Stopped
-from trodden.core.jit import StopFlag, inline, inline_no_refcount, kernel, stopped, unsigned, widened
+from trodden.core.jit import StopFlag, count_bits, inline_no_refcount, kernel, lowest_bit, unsigned, widened
 from trodden.core.sequences.database import ITEM_SHIFT, ITEMSET, LAST, OPENS, EncodedDatabase
 from trodden.core.sequences.options import LONGEST
 from trodden.core.sequences.prefixspan.children import add_support, raise_bound
@@ -19,119 +22,157 @@ from trodden.core.sequences.prefixspan.miner import PrefixSpan
 from trodden.core.sequences.prefixspan.params import GrowthParams, SearchState
 from trodden.core.sequences.trie import UNBOUNDED, Nodes
 
-_LARGEST_TABLE = 2**26
+_LARGEST_TABLE, _LARGEST_SHARED_TABLE = 2**26, 2**20
 _BITS = 62
+"""The elements in a word, and the most sessions in a batch."""
 _MORE = -(2**_BITS)
 """The high bits of a word say that the item comes again in a later word."""
+_COLUMN, _HOLDERS = range(2)
+
+
+class _Batch(NamedTuple):
+    items: Ints
+    """For each item, where its column starts and the sessions that have it."""
+    table: Ints
+    matches: Ints
+    """By depth and session: the word of the first match, and the matches in that word."""
+    stack: Ints
+    """For each ancestor: its next child, its last, and its sessions."""
 
 
 def can_walk(encoded: EncodedDatabase) -> bool:
-    return encoded.scanner <= ITEMSET and _table_size(encoded) <= _LARGEST_TABLE
+    distinct, words = _table_shapes(encoded)
+    return encoded.scanner <= ITEMSET and (distinct * words).max(initial=0) <= _LARGEST_TABLE
 
 
-def _table_size(encoded: EncodedDatabase) -> int:
-    distinct = np.add.reduceat(encoded.tokens & LAST, encoded.starts)[:-1]
-    return int(((distinct + 1) * (np.diff(encoded.starts) // _BITS + 1)).max(initial=0))
+def _table_shapes(encoded: EncodedDatabase) -> tuple[Ints, Ints]:
+    """Return the columns and the words that each session adds to a table at most."""
+    return np.add.reduceat(encoded.tokens & LAST, encoded.starts)[:-1], np.diff(encoded.starts) // _BITS + 1
 
 
 def walk(encoded: EncodedDatabase, params: GrowthParams, miner: PrefixSpan, stop: StopFlag) -> None:
     """Add each session of a change to the nodes that it holds, or subtract it if it is among the removed."""
-    columns, table = np.zeros(miner.alphabet, np.int32), np.empty(_table_size(encoded), np.int64)
-    _walk_all(encoded, params, miner.nodes, miner.state, columns, table, np.empty((LONGEST + 2, 4), np.int64), stop)
-    if stop[0]:
-        raise Stopped
+    distinct, words = _table_shapes(encoded)
+    table = np.empty(int((distinct * words).max(initial=_LARGEST_SHARED_TABLE)), np.int64)
+    stacks = np.empty((LONGEST + 3, _BITS, 2), np.int64), np.empty((LONGEST + 2, 3), np.int64)
+    batch, first = _Batch(np.zeros((miner.alphabet, 2), np.int64), table, *stacks), 0
+    while first < words.size:
+        sizes = distinct[first : first + _BITS].cumsum() * words[first : first + _BITS].cumsum()
+        last = first + max(1, int(sizes.searchsorted(_LARGEST_SHARED_TABLE)))
+        _walk_batch(encoded, first, starts_of(words[first:last]), params, miner.nodes, miner.state, batch)
+        if stop[0]:
+            raise Stopped
+        first = last
 
 
 @kernel
-def _walk_all(
+def _walk_batch(
     encoded: EncodedDatabase,
+    first: int,
+    words: Ints,
     params: GrowthParams,
     nodes: Nodes,
     state: SearchState,
-    columns: Codes,
-    table: Ints,
-    stack: Ints,
-    stop: StopFlag,
+    batch: _Batch,
 ) -> None:
-    for session in range(encoded.starts.size - 1):
-        if stopped(stop):
-            return
-        tokens = encoded.tokens[encoded.starts[session] : encoded.starts[session + 1]]
-        _fill(tokens, columns, table)
-        _walk(tokens, -1 if session < encoded.removed else 1, params, nodes, state, columns, table, stack)
-        for token in tokens:
-            columns[token >> ITEM_SHIFT] = 0
+    """Apply the sessions from `first` on. `words` says where each starts in a column, and where the last ends."""
+    count = words.size - 1
+    _fill(encoded, first, words, batch)
+    _walk(encoded, first, count, params, nodes, state, batch)
+    for at in range(encoded.starts[first], encoded.starts[first + count]):
+        batch.items[encoded.tokens[at] >> ITEM_SHIFT, _HOLDERS] = 0
 
 
 @inline_no_refcount
-def _fill(tokens: Codes, columns: Codes, table: Ints) -> None:
-    """Give each item a column of words, after one that is empty. Bit 0 stands for the start of the session."""
-    words = tokens.size // _BITS + 1
-    used, element = words, 0
-    for word in range(words):
-        table[word] = 0
-    for token in tokens:
-        item = token >> ITEM_SHIFT
-        element += token & OPENS != 0
-        if not columns[item]:
-            columns[item], used = used, used + words
-            for word in range(used - words, used):
-                table[word] = 0
-        word = columns[item] + element // _BITS
-        table[word] |= 1 << widened(element) % _BITS
-        while word > columns[item] and table[word - 1] >= 0:
-            word -= 1
-            table[word] |= _MORE
+def _fill(encoded: EncodedDatabase, first: int, words: Ints, batch: _Batch) -> None:
+    """Write the table, and the matches of the empty pattern. Bit 0 stands for the start of a session."""
+    items, table, used = batch.items, batch.table, 0
+    for session in range(words.size - 1):
+        batch.matches[0, session, 0], batch.matches[0, session, 1], element = words[session], 1, 0
+        for at in range(encoded.starts[first + session], encoded.starts[first + session + 1]):
+            item = encoded.tokens[at] >> ITEM_SHIFT
+            element += encoded.tokens[at] & OPENS != 0
+            if not items[item, _HOLDERS]:
+                items[item, _COLUMN], used = used, used + words[-1]
+            start = items[item, _COLUMN] + words[session]
+            if not items[item, _HOLDERS] >> session:  # the words of other sessions are never read
+                for word in range(start, items[item, _COLUMN] + words[session + 1]):
+                    table[word] = 0
+            items[item, _HOLDERS] |= 1 << session
+            word = start + element // _BITS
+            table[word] |= 1 << widened(element) % _BITS
+            while word > start and table[word - 1] >= 0:
+                word -= 1
+                table[word] |= _MORE
 
 
 @inline_no_refcount
 def _walk(
-    tokens: Codes,
-    sign: int,
+    encoded: EncodedDatabase,
+    first: int,
+    count: int,
     params: GrowthParams,
     nodes: Nodes,
     state: SearchState,
-    columns: Codes,
-    table: Ints,
-    stack: Ints,
+    batch: _Batch,
 ) -> None:
-    """Walk one session depth first. For each ancestor, the stack has its next child, its last, and where it matched."""
-    index, word, matches, depth, visits = 0, 0, 1, 0, 0
+    """Walk the trie depth first."""
+    stack, removed = batch.stack, (1 << min(max(encoded.removed - first, 0), count)) - 1
+    index, sessions, depth, cost = 0, (1 << count) - 1, 0, 0
     while True:
-        if sign > 0:
-            raise_bound(params, nodes, index, state, sign)
+        raise_bound(params, nodes, index, state, count_bits(sessions & ~removed))
         child, end = nodes[index]["first"], nodes[index]["first"] + nodes[index]["children"]
         while True:
             if child == end:
                 if not depth:
-                    state.progress[0]["cost"] += 4 * visits
+                    state.progress[0]["cost"] += 3 * cost
                     return
                 depth -= 1
-                child, end, word, matches = stack[depth, 0], stack[depth, 1], stack[depth, 2], stack[depth, 3]
+                child, end, sessions = stack[depth, 0], stack[depth, 1], stack[depth, 2]
                 continue
-            index, child, visits = child, child + 1, visits + 1
-            step = nodes[unsigned(index)]["step"]
-            found = table[unsigned(columns[unsigned(step >> 1)] + word)] & (matches ^ -matches & (step & 1) - 1)
-            later = word
-            while found == _MORE:
-                later += 1
-                found = _element_in(later, nodes, index, columns, table)
-            if found and (not step & 1 or nodes[index]["support"] or _are_in_order(tokens, nodes, index)):
-                add_support(params, nodes, index, state, sign)
-                if nodes[index]["untracked_child_bound"] != UNBOUNDED:
-                    stack[depth, 0], stack[depth, 1], stack[depth, 2], stack[depth, 3] = child, end, word, matches
-                    word, matches, depth = later, found, depth + 1
-                    break
+            index, child = child, child + 1
+            node = nodes[unsigned(index)]
+            tried = sessions & batch.items[unsigned(node["step"] >> 1), _HOLDERS]
+            held, cost = _holding(nodes, index, tried, depth, batch), cost + 1 + count_bits(tried)
+            if not held:
+                continue
+            if node["step"] & 1 and node["support"] <= count_bits(held & removed):
+                for session in range(count):
+                    if held >> session & 1 and not _are_in_order(encoded, first + session, nodes, index):
+                        held ^= 1 << session
+            add_support(params, nodes, index, state, count_bits(held) - 2 * count_bits(held & removed))
+            if node["untracked_child_bound"] != UNBOUNDED:
+                stack[depth, 0], stack[depth, 1], stack[depth, 2] = child, end, sessions
+                sessions, depth = held, depth + 1
+                break
 
 
-@inline
-def _are_in_order(tokens: Codes, nodes: Nodes, index: int) -> bool:
+@inline_no_refcount
+def _holding(nodes: Nodes, index: int, tried: int, depth: int, batch: _Batch) -> int:
+    """Return those of these sessions that go on with a node's step, and note their matches one level down."""
+    step, held = nodes[unsigned(index)]["step"], widened(0)
+    column, above, below = batch.items[unsigned(step >> 1), _COLUMN], unsigned(depth), unsigned(depth + 1)
+    while tried:
+        session, tried = unsigned(lowest_bit(tried)), tried & tried - 1
+        word, matches = batch.matches[above, session, 0], batch.matches[above, session, 1]
+        found = batch.table[unsigned(column + word)] & (matches ^ -matches & (step & 1) - 1)
+        while found == _MORE:
+            word += 1
+            found = _element_in(word, nodes, index, batch)
+        batch.matches[below, session, 0], batch.matches[below, session, 1] = word, found
+        held |= widened(found != 0) << widened(session)
+    return held
+
+
+@inline_no_refcount
+def _are_in_order(encoded: EncodedDatabase, session: int, nodes: Nodes, index: int) -> bool:
     """Tell whether a node's last two items come in this order within an element of the session.
 
     Elements are in order of name, and the codes of a node with no support may since have been given to other names.
     """
     earlier, later, was_met = nodes[nodes[index]["parent"]]["step"] >> 1, nodes[index]["step"] >> 1, False
-    for token in tokens:
+    for at in range(encoded.starts[session], encoded.starts[session + 1]):
+        token = encoded.tokens[at]
         was_met = was_met and not token & OPENS
         if was_met and token >> ITEM_SHIFT == later:
             return True
@@ -139,11 +180,11 @@ def _are_in_order(tokens: Codes, nodes: Nodes, index: int) -> bool:
     return False
 
 
-@inline
-def _element_in(word: int, nodes: Nodes, index: int, columns: Codes, table: Ints) -> int:
+@inline_no_refcount
+def _element_in(word: int, nodes: Nodes, index: int, batch: _Batch) -> int:
     """Return a bit for each element in this word that holds the last element of a node's pattern."""
     found = -1
     for _ in range(nodes[index]["width"]):
-        found &= table[columns[nodes[index]["step"] >> 1] + word]
+        found &= batch.table[batch.items[nodes[index]["step"] >> 1, _COLUMN] + word]
         index = nodes[index]["parent"]
     return found

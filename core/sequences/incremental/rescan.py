@@ -30,7 +30,7 @@ _FINDING = 5
 """To try one of the parent's sessions for a pattern."""
 _SCANNING, _SCANNING_EVENT = 15, 0.75
 """To count the extensions in one whole session, and for each of its events."""
-_PASSING, _PASSING_EVENT = 12, 4
+_PASSING, _PASSING_EVENT = 6, 2
 """For a sweep to project one session onto a node, and for each event that is left of it."""
 _SCANS_TO_START_A_SWEEP = 3
 """A sweep's first node both counts and projects whole sessions, which is taken to cost this many scans."""
