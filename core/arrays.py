@@ -60,23 +60,27 @@ class Runs:
         even = np.linspace(0, self.rows, max(1, self.rows // rows) + 1)
         return list(pairwise(np.unique(np.searchsorted(self.starts, even)).tolist()))
 
-    def copy_of(self, start: int, end: int) -> Runs:
-        """These runs, sharing no memory with the rest."""
-        first, last = self.starts[start], self.starts[end]
-        columns = {name: values[first:last].copy() for name, values in self.columns.items()}
-        heads = {name: values[start:end].copy() for name, values in self.heads.items()}
-        return Runs(columns, self.starts[start : end + 1] - first, self.origins[start:end].copy(), heads)
+    def slice_of(self, start: int, end: int) -> Runs:
+        """These runs, sharing their memory with the rest."""
+        starts, runs = self.starts[start : end + 1], slice(start, end)
+        columns = take_rows(self.columns, slice(starts[0], starts[-1]))
+        return Runs(columns, starts - starts[0], self.origins[runs], take_rows(self.heads, runs))
 
     def where(self, chosen: Mask) -> Runs:
-        return self if chosen.all() else self.take(np.flatnonzero(chosen))
+        if 2 * (count := np.count_nonzero(chosen)) < len(self):
+            return self.take(np.flatnonzero(chosen))
+        return self if count == len(self) else Runs.concat([self], [chosen])
 
     @staticmethod
-    def concat(parts: Sequence[Runs]) -> Runs:
-        if len(parts) == 1:
+    def concat(parts: Sequence[Runs], chosen: Sequence[Mask] = ()) -> Runs:
+        """Join runs, or with `chosen` the flagged ones of each part."""
+        if len(parts) == 1 and not chosen:
             return parts[0]
-        starts = starts_of(np.concatenate([part.lengths for part in parts]))
-        origins = np.concatenate([part.origins for part in parts])
-        return Runs(concat_rows([p.columns for p in parts]), starts, origins, concat_rows([p.heads for p in parts]))
+        lengths = [part.lengths for part in parts]
+        rows = [np.repeat(flags, own) for flags, own in zip(chosen, lengths, strict=False)]
+        runs = concat_rows([{"rows": own, "origin": p.origins} for p, own in zip(parts, lengths, strict=True)], chosen)
+        columns, heads = concat_rows([p.columns for p in parts], rows), concat_rows([p.heads for p in parts], chosen)
+        return Runs(columns, starts_of(runs["rows"]), runs["origin"], heads)
 
 
 def starts_of(lengths: NDArray[np.integer]) -> Ints:
@@ -106,7 +110,7 @@ def numbered(values: Ints) -> tuple[Codes, Ints]:
     return np.array(encoded.indices.to_numpy()), encoded.dictionary.to_numpy()
 
 
-def take_rows(columns: Columns, rows: Ints | Mask) -> Columns:
+def take_rows(columns: Columns, rows: Ints | Mask | slice) -> Columns:
     return {name: values[rows] for name, values in columns.items()}
 
 
@@ -115,13 +119,15 @@ def absent(dtype: np.dtype[Any], count: int) -> NDArray[Any]:
     return np.full(count, np.nan if dtype.kind == "f" else -1, dtype)
 
 
-def concat_rows(parts: Sequence[Columns]) -> Columns:
-    """Join rows. A column that some parts lack is `absent` there."""
+def concat_rows(parts: Sequence[Columns], chosen: Sequence[Mask] = ()) -> Columns:
+    """Join rows, or with `chosen` the flagged ones of each part. A column that some parts lack is `absent` there."""
     if len(parts) == 1:
-        return parts[0]
+        return take_rows(parts[0], chosen[0]) if chosen else parts[0]
     dtypes = {name: values.dtype for part in parts for name, values in part.items()}
     counts = [len(next(iter(part.values()), ())) for part in parts]
-    return {
-        name: np.concatenate([p[name] if name in p else absent(dtype, n) for p, n in zip(parts, counts, strict=True)])
-        for name, dtype in dtypes.items()
-    }
+
+    def joined(name: str) -> NDArray[Any]:
+        own = [p[name] if name in p else absent(dtypes[name], n) for p, n in zip(parts, counts, strict=True)]
+        return np.concatenate([values[rows] for values, rows in zip(own, chosen, strict=True)] if chosen else own)
+
+    return {name: joined(name) for name in dtypes}

@@ -20,9 +20,10 @@ from trodden.core.arrays import Columns, Floats, Ints, Mask, Runs, changes
 from trodden.core.events import Field, Need, Origin, SequenceNumberer
 from trodden.core.executor import SearchExecutor
 from trodden.core.options.common import Query, Settings, SupportQuery
+from trodden.core.window.tables import UNITS, Table
 
 if TYPE_CHECKING:  # these load Numba, which commands that only read a config or a store do without
-    from trodden.core.window.snapshot import Delta, Snapshot, Table
+    from trodden.core.window.snapshot import Delta, Snapshot
 
 S = TypeVar("S", bound=Settings)
 Q = TypeVar("Q", bound=Query)
@@ -233,11 +234,8 @@ class Kind(View[S, Q]):
         A column of codes must keep the name that it has in the events, by which its dictionary is found.
         """
 
-    def units_of(self, stretches: Runs, settings: S) -> Runs:
-        """Call `prepare` on slices so small that its temporary arrays stay in the processor's cache."""
-        if len(cuts := stretches.cuts(self.slice_events)) == 1:
-            return self.prepare(stretches, settings)
-        return Runs.concat([self.prepare(stretches.copy_of(start, end), settings) for start, end in cuts])
+    def units(self) -> Table:
+        return Table(UNITS, self.prepare, self.slice_events)
 
     # What all views share.
 

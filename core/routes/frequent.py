@@ -5,6 +5,7 @@ leap over the map: cells join only across a short gap, roads across none, and wi
 no places join.
 """
 
+from collections.abc import Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
@@ -19,6 +20,7 @@ from trodden.core.routes.places.sphere import distance
 from trodden.core.times import FOREVER, NO_TIME, to_micros
 from trodden.core.window.dictionary import Names, supports_in
 from trodden.core.window.snapshot import Snapshot
+from trodden.core.window.tables import Table
 from trodden.core.window.time_range import in_time_range
 
 BREAK = -1
@@ -44,17 +46,21 @@ def time_bounds(query: RouteQuery) -> tuple[int, int]:
     return to_micros(query.since) if query.since else NO_TIME, to_micros(query.until) if query.until else FOREVER
 
 
-def trips_in_range(snapshot: Snapshot[RouteSettings], query: RouteQuery, executor: SearchExecutor) -> Runs | None:
+def trips_in_range(
+    snapshot: Snapshot[RouteSettings], query: RouteQuery, executor: SearchExecutor, also: Sequence[Table] = ()
+) -> Runs | None:
     """Return the trips of the query's devices that start in its time range, each of them whole."""
-    trips = stretches_in_range(snapshot, query).units(executor)
+    trips = stretches_in_range(snapshot, query).units(executor, also)
     if not trips or not (query.device or query.filters_time):
         return trips
     return trips.where(is_asked_for(departures(trips), snapshot.names("device"), query))
 
 
-def trips_to_mine(snapshot: Snapshot[RouteSettings], query: RouteQuery, executor: SearchExecutor) -> Runs | None:
+def trips_to_mine(
+    snapshot: Snapshot[RouteSettings], query: RouteQuery, executor: SearchExecutor, also: Sequence[Table] = ()
+) -> Runs | None:
     """Return the trips in range. For distinct routes on roads, each takes the others' way where it has no fix."""
-    trips = trips_in_range(snapshot, query, executor)
+    trips = trips_in_range(snapshot, query, executor, also)
     if not (trips and snapshot.settings.roads and query.select == "distinct"):
         return trips
     from trodden.core.routes.roads.voting import with_voted_ways

@@ -23,9 +23,11 @@ from trodden.core.routes.predictor import RoutePredictor
 from trodden.core.routes.recount import recount_earlier_routes, recount_routes
 from trodden.core.routes.search import search_routes, trips_behind
 from trodden.core.routes.tracks import TRACKS
+from trodden.core.routes.trips import SLICE_EVENTS
 from trodden.core.routes.visits import matching_visits
 from trodden.core.times import SECOND
-from trodden.core.window.snapshot import Snapshot, Table
+from trodden.core.window.snapshot import Snapshot
+from trodden.core.window.tables import Table
 
 _FIELDS = (
     DEVICE,
@@ -43,7 +45,7 @@ class RouteKind(Kind[RouteSettings, RouteQuery]):
     identity = ("places",)
     _settled_identity = ("places", "line", "within")
     has_travel_times = splits_itself = True
-    slice_events = 2**15
+    slice_events = SLICE_EVENTS
 
     def fields(self, settings: RouteSettings, columns: Mapping[str, object]) -> tuple[Field, ...]:
         return _FIELDS

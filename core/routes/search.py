@@ -26,6 +26,7 @@ from trodden.core.routes.place_filter import PlaceFilter
 from trodden.core.routes.places.base import Places
 from trodden.core.routes.places.models import place_model, places_of, streets_of
 from trodden.core.routes.results import no_routes, route_columns
+from trodden.core.routes.tracks import TRACKS
 from trodden.core.routes.tree import build_tree
 from trodden.core.routes.views.counting import Tally
 from trodden.core.routes.views.empty import why_empty
@@ -35,6 +36,7 @@ from trodden.core.routes.views.listing import trips_listed
 from trodden.core.routes.views.timeline import Timeline
 from trodden.core.routes.visits import events_of, no_trips
 from trodden.core.window.snapshot import Snapshot
+from trodden.core.window.tables import UNITS
 
 _ANY_LENGTH = 2**31 - 2
 # An answer holds about 100 bytes for each place of each route.
@@ -65,16 +67,17 @@ def _searched(snapshot: Snapshot[RouteSettings], query: RouteQuery, executor: Se
     """Search, or return None if there are no trips. Where a drill-down may follow, the snapshot keeps the search."""
 
     def search() -> _Search | None:
-        trips = trips_to_mine(snapshot, query, executor)
+        settles = query.select == "distinct" and query.min_length > 1 and place_model(snapshot.settings).settles()
+        trips = trips_to_mine(snapshot, query, executor, [TRACKS] * settles)
         if not trips:
             PlaceFilter(places_of(no_trips(), snapshot)[0], query)  # which refuses a misspelt place
             return None
         places, visited = places_of(trips, snapshot)
         places.align(visited, trips.starts)
-        if query.select == "distinct" and query.min_length > 1 and places.are_settled:
-            _free_if_last_use(snapshot, query, executor)
+        if settles and places.has_position.all():
+            _free_if_last_use(snapshot, query, executor, UNITS)
             followers = Followers.of(trips, snapshot, query, executor)
-            _free_if_last_use(snapshot, query, executor)
+            _free_if_last_use(snapshot, query, executor, TRACKS.name)
             return _SettledSearch(followers, visited, places, query, executor)
         return _Search(trips, visited, places, query, executor)
 
@@ -86,10 +89,12 @@ def _searched(snapshot: Snapshot[RouteSettings], query: RouteQuery, executor: Se
     return found and found.run_by(executor)
 
 
-def _free_if_last_use(snapshot: Snapshot[RouteSettings], query: RouteQuery, executor: SearchExecutor) -> None:
+def _free_if_last_use(
+    snapshot: Snapshot[RouteSettings], query: RouteQuery, executor: SearchExecutor, table: str
+) -> None:
     """Free what the search has copied, unless `by`, an earlier period or the note on journeys may read it again."""
     if query.is_final and not (query.by or query.since or query.until or (query.starts_with and query.ends_with)):
-        snapshot.free_prepared(executor)
+        snapshot.free_prepared(table, executor)
 
 
 def _refuse_unknown_places(snapshot: Snapshot[RouteSettings], query: RouteQuery, executor: SearchExecutor) -> None:

@@ -14,20 +14,19 @@ Invariant: at the time of any point of a trip, the line between the rows around 
 except next to a moved arrival. The annotations of a point of a trip are those of the last row not after it.
 """
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from trodden.core.arrays import Columns, Floats, Ints, Mask, Runs, changes, starts_of
 from trodden.core.events import is_annotation
-from trodden.core.jit import kernel
+from trodden.core.jit import inline_no_refcount, kernel, unsigned, widened
 from trodden.core.routes.options import RouteSettings
 from trodden.core.routes.places.given import arrivals
 from trodden.core.routes.places.models import streets_of
-from trodden.core.routes.places.sphere import to_points
-from trodden.core.routes.trips import MOVING, SILENCE, STAY, Travel, travel
-from trodden.core.window.snapshot import Table
+from trodden.core.routes.trips import MOVING, SILENCE, SLICE_EVENTS, STAY, Travel, travel
+from trodden.core.window.tables import Table
 
 if TYPE_CHECKING:
     from trodden.core.routes.roads.streets import Lines
@@ -35,19 +34,27 @@ if TYPE_CHECKING:
 TOLERANCE = 10.0  # metres
 _ROAD_TOLERANCE = 2.0  # a matched line has no noise, and should keep its corners
 _LONGEST_SPAN = 128  # points; bounds the algorithm's worst case, which is quadratic
-_EVENTS_AT_ONCE = 2**15
+
+
+class _Track(NamedTuple):
+    points: Ints
+    """The point of the `Travel` that each row is, or -1."""
+    rows: Ints
+    """The event that it belongs to."""
+    times: Ints
+    axes: NDArray[np.float32]
+    then: NDArray[np.int8]
+    dropped: NDArray[np.uint8]
 
 
 def _tracks(stretches: Runs, settings: RouteSettings) -> Runs:
-    is_given = np.zeros(len(stretches), np.bool_)
-    if "place" in stretches.columns:
-        is_given = stretches["place"][stretches.starts[:-1]] >= 0
-    located = stretches.where(~is_given)
-    parts = [_located(located.copy_of(start, end), settings) for start, end in located.cuts(_EVENTS_AT_ONCE)]
-    return Runs.concat([*parts, _given(stretches.where(is_given))] if is_given.any() else parts)
+    if "place" not in stretches.columns or not (is_given := stretches["place"][stretches.starts[:-1]] >= 0).any():
+        return _located(stretches, settings)
+    given = _given(stretches.where(is_given))
+    return given if is_given.all() else Runs.concat([_located(stretches.where(~is_given), settings), given])
 
 
-TRACKS = Table("tracks", _tracks)
+TRACKS = Table("tracks", _tracks, SLICE_EVENTS)
 
 
 def _given(stretches: Runs) -> Runs:
@@ -56,7 +63,7 @@ def _given(stretches: Runs) -> Runs:
     return _as_tracks(
         stretches,
         rows,
-        np.full((rows.size, 3), np.nan),
+        np.full((3, rows.size), np.nan, np.float32),
         then,
         place=stretches["place"][rows],
         dropped=np.zeros(rows.size, np.uint8),
@@ -64,7 +71,8 @@ def _given(stretches: Runs) -> Runs:
 
 
 def _located(stretches: Runs, settings: RouteSettings) -> Runs:
-    travelled, more, tolerance = travel(stretches, settings), {}, TOLERANCE
+    more: Columns = {}
+    travelled, tolerance = travel(stretches, settings), TOLERANCE
     if streets := streets_of(settings):
         drawn, times, fixes = streets.driven(travelled.points, travelled.times, travelled.opens)
         travelled, more, tolerance = _along(travelled, drawn, times, fixes), {"street": drawn.streets}, _ROAD_TOLERANCE
@@ -75,19 +83,13 @@ def _located(stretches: Runs, settings: RouteSettings) -> Runs:
         keep |= changes(np.nan_to_num(stretches[name][travelled.rows], nan=np.inf))
     _simplify(travelled.points, travelled.times, tolerance, keep)
     kept = np.flatnonzero(keep)
-    rows, points, then = travelled.rows[kept], travelled.points.take(kept, axis=0), travelled.then[kept]
-    stays, last_rows = np.flatnonzero(then == STAY), travelled.stays.last_rows
-    points[stays] = travelled.stays.centres
-    # A stay's last point is in the track already if a trip starts there.
-    lacks = (np.append(rows, -1)[stays + 1] != last_rows) & (rows[stays] != last_rows)
-    then[stays[rows[stays] == last_rows]] = SILENCE
-    after = stays[lacks] + 1
-    last_points = to_points(stretches["lat"][last_rows[lacks]], stretches["lon"][last_rows[lacks]])
-    rows, then = np.insert(rows, after, last_rows[lacks]), np.insert(then, after, SILENCE)
-    more = {name: np.insert(values[kept], after, -1) for name, values in more.items()}
-    more["dropped"] = np.insert(np.diff(kept, append=keep.size) - 1, after, 0).astype(np.uint8)
-    times = np.insert(travelled.times[kept], after, stretches["time"][last_rows[lacks]])
-    return _as_tracks(stretches, rows, np.insert(points, after, last_points, axis=0), then, time=times, **more)
+    room = kept.size + travelled.stays.last_rows.size
+    points, rows, times = (np.empty(room, np.int64) for _ in range(3))
+    axes, then, dropped = np.empty((3, room), np.float32), np.empty(room, np.int8), np.empty(room, np.uint8)
+    used = slice(_write_track(travelled, kept, stretches["time"], _Track(points, rows, times, axes, then, dropped)))
+    more = {name: np.where(points[used] < 0, -1, values[points[used]]) for name, values in more.items()}
+    more |= {"time": times[used], "dropped": dropped[used]}
+    return _as_tracks(stretches, rows[used], axes[:, used], then[used], **more)
 
 
 def _along(travelled: Travel, drawn: "Lines", times: Ints, fixes: Ints) -> Travel:
@@ -99,12 +101,43 @@ def _along(travelled: Travel, drawn: "Lines", times: Ints, fixes: Ints) -> Trave
     return Travel(rows, drawn.points, times, opens, is_inferred, then, travelled.stays)
 
 
-def _as_tracks(stretches: Runs, rows: Ints, points: Floats, then: NDArray[np.int8], **more: NDArray[Any]) -> Runs:
+def _as_tracks(
+    stretches: Runs, rows: Ints, axes: NDArray[np.float32], then: NDArray[np.int8], **more: NDArray[Any]
+) -> Runs:
+    columns: Columns = {"then": then, **more, **dict(zip("xyz", axes, strict=True))}
     names = [name for name in stretches.columns if name in ("time", "device", "trip") or is_annotation(name)]
-    columns: Columns = {name: stretches[name][rows] for name in names} | {"then": then} | more
-    columns |= {axis: points[:, number].astype(np.float32) for number, axis in enumerate("xyz")}
+    columns |= {name: stretches[name][rows] for name in names if name not in more}
     tracks = Runs(columns, np.searchsorted(rows, stretches.starts), stretches.origins)
     return tracks.where(tracks.lengths > 0)
+
+
+@kernel
+def _write_track(travelled: Travel, kept: Ints, event_times: Ints, track: _Track) -> int:
+    """Write the kept points, and the last point of each stay unless a trip starts there. Return how many."""
+    count = stay = widened(0)
+    for at, point in enumerate(kept):
+        following, out = kept[at + 1] if at + 1 < kept.size else travelled.rows.size, unsigned(count)
+        _write_point(track, out, travelled.points, unsigned(point))
+        track.points[out], track.rows[out], track.times[out] = point, travelled.rows[point], travelled.times[point]
+        track.then[out], track.dropped[out] = travelled.then[point], following - point - 1
+        count += 1
+        if travelled.then[point] == STAY:
+            _write_point(track, out, travelled.stays.centres, unsigned(stay))
+            last = travelled.stays.last_rows[stay]
+            if last == travelled.rows[point]:
+                track.then[out] = SILENCE
+            elif following == travelled.rows.size or travelled.rows[following] != last:
+                _write_point(track, unsigned(count), travelled.stays.last_points, unsigned(stay))
+                track.points[count], track.rows[count], track.times[count] = -1, last, event_times[last]
+                track.then[count], track.dropped[count] = SILENCE, 0
+                count += 1
+            stay += 1
+    return count
+
+
+@inline_no_refcount
+def _write_point(track: _Track, row: int, points: Floats, point: int) -> None:
+    track.axes[0, row], track.axes[1, row], track.axes[2, row] = points[point, 0], points[point, 1], points[point, 2]
 
 
 @kernel

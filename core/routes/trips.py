@@ -13,6 +13,7 @@ Invariant: no stage looks beyond its stretch. cuts.py says where a track may be 
 
 import math
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,6 +29,7 @@ ENDINGS = ("moving", "stay", "silence", "jump", "turn", "trip", "open", "where",
 """What can follow a point, by number. Any but the first ends a trip, and is its `ended_by`."""
 MOVING, STAY, SILENCE, JUMP, TURN, TRIP, OPEN, WHERE, CUT = range(len(ENDINGS))
 
+SLICE_EVENTS = 2**15
 LONGEST_OUTLIER = 10  # points
 _TIES_COMPARED = 8  # bounds the work where very many points have one time
 
@@ -52,6 +54,7 @@ class Stays(NamedTuple):
 
     last_rows: Ints
     """Where its last point is among the events."""
+    last_points: Floats
     centres: Floats
     """The median position of its first window."""
 
@@ -73,15 +76,27 @@ class Travel(NamedTuple):
     """One for each STAY in `then`."""
 
 
+_found: WeakKeyDictionary[Runs, tuple[RouteSettings, Travel]] = WeakKeyDictionary()
+
+
 def travel(stretches: Runs, settings: RouteSettings) -> Travel:
-    """Find the trips in stretches of events with positions."""
+    """Find the trips in stretches of events with positions. Visits and tracks of the same slice share the result."""
+    if not (kept := _found.get(stretches)) or kept[0] is not settings:
+        kept = _found[stretches] = settings, _travel_in(stretches, settings)
+    return kept[1]
+
+
+def _travel_in(stretches: Runs, settings: RouteSettings) -> Travel:
     points, times = to_points(stretches["lat"], stretches["lon"]), stretches["time"]
     is_inferred, thresholds = finds_stays(stretches.columns, stretches.starts), CleaningThresholds.of(settings)
     rows, opens = np.empty(times.size, np.int64), np.zeros(times.size + 1, np.bool_)
     scratch = np.empty(int(stretches.lengths.max(initial=0)))
-    then, stays = np.zeros(times.size, np.int8), Stays(np.empty(times.size, np.int64), np.empty((times.size + 1, 3)))
+    then, stays = (
+        np.zeros(times.size, np.int8),
+        Stays(np.empty(times.size, np.int64), points, np.empty((times.size + 1, 3))),
+    )
     count, parked = _travel(points, times, stretches.starts, is_inferred, thresholds, rows, opens, then, stays, scratch)
-    stays = Stays(stays.last_rows[:parked], stays.centres[:parked])
+    stays = Stays(stays.last_rows[:parked], points[stays.last_rows[:parked]], stays.centres[:parked])
     rows, is_inferred = rows[:count], np.repeat(is_inferred, stretches.lengths)
     return Travel(
         rows, points.take(rows, axis=0), times.take(rows), opens[:count], is_inferred[rows], then[:count], stays

@@ -8,18 +8,18 @@ Invariant: a chunk that is not resident has files.
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from threading import Lock
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 import numpy as np
 
 from trodden.core.arrays import Columns, Ints, Mask, Runs, starts_of
 from trodden.core.jit import kernel
-
-Times = TypeVar("Times", int, Ints)
+from trodden.core.options.common import Settings
+from trodden.core.window.tables import UNITS, Table, prepare_tables
 
 
 class CacheDamaged(Exception):
@@ -58,26 +58,28 @@ class Cache(Protocol):
 class Chunk:
     """The origins of its stretches are their serial numbers. Any thread may read it."""
 
-    def __init__(self, index: Columns, source: Columns | ChunkFiles, prepare: Callable[[Runs], Runs]) -> None:
+    def __init__(self, index: Columns, source: Columns | ChunkFiles, units: Table, settings: Settings) -> None:
         self.partition_keys: Ints = index["key"]
         self.first: Ints = index["first"]
         self.last: Ints = index["last"]
         self.serials: Ints = index["serial"]
         self._starts = starts_of(index["length"])
         self.span = int(self.first.min()), int(self.last.max())
+        self._filled_span: tuple[int, int] | None = None
         self._events: Columns | None = source if isinstance(source, dict) else None
         self._files: ChunkFiles | None = None if isinstance(source, dict) else source
         self.columns = frozenset(source if isinstance(source, dict) else source.columns)
         self.is_resident = self._files is None
-        self._prepare = prepare
+        self._units, self._settings = units, settings
         self._prepared: dict[str, Runs] = {}
         self._preparing, self._saving = Lock(), Lock()
 
     @staticmethod
-    def of(stretches: Runs, partition_keys: Ints, prepare: Callable[[Runs], Runs]) -> Chunk:
+    def of(stretches: Runs, partition_keys: Ints, units: Table, settings: Settings) -> Chunk:
         times, starts = stretches["time"], stretches.starts
         index = {"key": partition_keys, "first": times[starts[:-1]], "last": times[starts[1:] - 1]}
-        return Chunk(index | {"serial": stretches.origins, "length": stretches.lengths}, stretches.columns, prepare)
+        index |= {"serial": stretches.origins, "length": stretches.lengths}
+        return Chunk(index, stretches.columns, units, settings)
 
     @property
     def rows(self) -> int:
@@ -102,31 +104,36 @@ class Chunk:
                 self._events = events
         return Runs(events, self._starts, self.serials)
 
-    def units(self) -> Runs:
-        return self.prepared("units", self._prepare)
+    def units(self, also: Sequence[Table] = ()) -> Runs:
+        return self.prepared(self._units, also)
 
     def units_for(self, chosen: Mask) -> Runs:
         """Return the units of at least these stretches. A delta of a few does not pay for preparing all."""
-        if self._files or "units" in self._prepared or 8 * self.lengths.sum(where=chosen) >= self.rows:
+        if self._files or UNITS in self._prepared or 8 * self.lengths.sum(where=chosen) >= self.rows:
             return self.units()
-        return self._prepare(replace(self.stretches(), origins=np.arange(self.serials.size)).where(chosen))
+        return prepare_tables([self._units], self._numbered().where(chosen), self._settings)[UNITS]
 
-    def prepared(self, name: str, prepare: Callable[[Runs], Runs]) -> Runs:
-        """Return what `prepare` makes of all stretches, calling it on first use. Origins count the stretches from 0."""
+    def prepared(self, table: Table, also: Sequence[Table] = ()) -> Runs:
+        """Return a table of all stretches. On first use it is made, and those in `also` with it."""
         with self._preparing:
-            if name in self._prepared:
-                return self._prepared[name]
-            if self._files and (kept := self._files.prepared(name)) is not None:
+            if table.name in self._prepared:
+                return self._prepared[table.name]
+            if self._files and (kept := self._files.prepared(table.name)) is not None:
                 return kept
-            self._prepared[name] = made = prepare(replace(self.stretches(), origins=np.arange(self.serials.size)))
+            missing = [table, *(other for other in also if other.name not in self._prepared)]
+            self._prepared |= (made := prepare_tables(missing, self._numbered(), self._settings))
             if not self.is_resident:
                 with suppress(OSError):  # then it stays in memory
                     self._write_prepared()
-            return made
+            return made[table.name]
 
-    def free_prepared(self) -> None:
+    def _numbered(self) -> Runs:
+        """Return the stretches with origins that count from 0, as those of all that is prepared of them do."""
+        return replace(self.stretches(), origins=np.arange(self.serials.size))
+
+    def free_prepared(self, table: str) -> None:
         with self._preparing:
-            self._prepared.clear()
+            self._prepared.pop(table, None)
 
     def saved(self, cache: Cache) -> ChunkFiles:
         """Write the chunk to the cache, unless it is there already. Raises OSError."""
@@ -153,25 +160,28 @@ class Chunk:
             del self._prepared[name]
 
     def near(self, partition_keys: Ints, times: Ints, reach: int, period: int | None) -> Mask:
-        """Flag the stretches that have one of these events, sorted by key and time, within `reach` microseconds.
-
-        One that is long enough to lie beside a cut by `Kind.cut_period` counts as filling its periods.
-        """
+        """Flag the stretches that have one of these events, sorted by key and time, within `reach` microseconds."""
         flags = np.zeros(self.partition_keys.size, np.bool_)
         _flag_near(self.partition_keys, self.first, self.last, partition_keys, times, reach, flags)
-        if period and (long := np.flatnonzero(self.last - self.first >= period // 4)).size:
-            first, last = _whole_periods(self.first[long], self.last[long], period)
+        long, first, last = self._long(period)
+        if long.size:
             _flag_near(self.partition_keys[long], first, last, partition_keys, times, reach, own := flags[long])
             flags[long] = own
         return flags
 
-    def may_be_near(self, earliest: int, latest: int, period: int | None) -> bool:
-        first, last = _whole_periods(*self.span, period) if period else self.span
-        return first <= latest and last >= earliest
+    def filled_span(self, period: int | None) -> tuple[int, int]:
+        """Return the span of time from which `near` measures. The period must be the same at each call."""
+        if not self._filled_span:
+            _, first, last = self._long(period)
+            self._filled_span = int(first.min(initial=self.span[0])), int(last.max(initial=self.span[1]))
+        return self._filled_span
 
-
-def _whole_periods(first: Times, last: Times, period: int) -> tuple[Times, Times]:
-    return first // period * period, last // period * period + period
+    def _long(self, period: int | None) -> tuple[Ints, Ints, Ints]:
+        """Return the stretches long enough to lie beside a cut by `Kind.cut_period`, and the periods that they fill."""
+        if not period:
+            return (np.zeros(0, np.int64),) * 3
+        long = np.flatnonzero(self.last - self.first >= period // 4)
+        return long, self.first[long] // period * period, self.last[long] // period * period + period
 
 
 @kernel

@@ -15,10 +15,10 @@ from __future__ import annotations
 import ctypes
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Generic, NamedTuple, TypeVar, cast
+from typing import Generic, NamedTuple, TypeVar, cast
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -31,6 +31,7 @@ from trodden.core.options.common import Query, Settings
 from trodden.core.times import FOREVER, NO_TIME, to_micros
 from trodden.core.window.chunk import Chunk
 from trodden.core.window.dictionary import Names
+from trodden.core.window.tables import Table
 
 S = TypeVar("S", bound=Settings)
 Q = TypeVar("Q", bound=Query)
@@ -43,14 +44,6 @@ class Lent(WeakValueDictionary[int, object]):
     """What searches have lent to a window."""
 
     held: object = None
-
-
-class Table(NamedTuple):
-    """Something more that stretches can be turned into beside their units, which only some queries need."""
-
-    name: str
-    prepare: Callable[[Runs, Any], Runs]
-    """Takes stretches and the settings, under the rules of `Kind.prepare`."""
 
 
 class Extent(NamedTuple):
@@ -100,13 +93,10 @@ class MaskedChunk:
         prepared = prepared.where(chosen[prepared.origins])
         return replace(prepared, origins=self.chunk.serials[prepared.origins])
 
-    def current_of(self, prepared: Runs) -> Runs:
-        return self.chosen_of(prepared, self.alive)
-
     def marked_in(self, prepared: Runs) -> Runs:
-        """Like `current_of`, but if few stretches are dead, give them the origin -1, which saves a copy of the rest."""
+        """Return the current runs. If few are dead, those stay, with the origin -1, which saves a copy of the rest."""
         if 4 * self.events < 3 * self.chunk.rows:
-            return self.current_of(prepared)
+            return self.chosen_of(prepared, self.alive)
         return replace(prepared, origins=np.where(self.alive, self.chunk.serials, -1)[prepared.origins])
 
     def distinct(self, column: str) -> set[float]:
@@ -195,9 +185,14 @@ class Snapshot(ABC, Generic[S]):
     def names(self, column: str) -> Names:
         return self.dictionaries.get(column) or Names()
 
-    def units(self, executor: SearchExecutor) -> Runs | None:
-        """Return all units, in an order that depends on arrival, or None if the window is empty."""
-        parts = self.unit_parts(executor)
+    def units(self, executor: SearchExecutor, also: Sequence[Table] = ()) -> Runs | None:
+        """Return all units, in an order that depends on arrival, or None if the window is empty.
+
+        Tables that the caller will read next are cheaper if they are `also` prepared now.
+        """
+        if not self.select:
+            return _joined(self._marked_parts(None, executor, also))
+        parts = self._selected(self._all_unit_parts(executor, also))
         return Runs.concat(parts) if parts else None
 
     def unit_parts(self, executor: SearchExecutor) -> list[Runs]:
@@ -206,15 +201,14 @@ class Snapshot(ABC, Generic[S]):
 
     def table(self, table: Table, executor: SearchExecutor) -> Runs | None:
         """Like `units`, for a further table. Its origins are those of the units, and `where` is not applied."""
-        parts = list(filter(None, (part.where(part.origins >= 0) for part in self._table_parts(table, executor))))
-        return Runs.concat(parts) if parts else None
+        return _joined(self.table_parts(table, executor)) or None
 
     def table_parts(self, table: Table, executor: SearchExecutor) -> list[Runs]:
         """Return a table in parts, which may also have runs that are not current, with the origin -1."""
-        return list(filter(None, self._table_parts(table, executor)))
+        return list(filter(None, self._marked_parts(table, executor)))
 
-    def free_prepared(self, executor: SearchExecutor) -> None:
-        """Give back the memory of the units and tables. They are prepared again if they are needed."""
+    def free_prepared(self, table: str, executor: SearchExecutor) -> None:
+        """Give back the memory of a table. It is prepared again if it is needed."""
 
     def between(self, since: int, until: int) -> Snapshot[S]:
         """Return a snapshot that may leave out the stretches with no event from `since` to `until`, unread."""
@@ -263,11 +257,19 @@ class Snapshot(ABC, Generic[S]):
     def _selected(self, parts: list[Runs]) -> list[Runs]:
         return list(filter(None, map(self.select, parts))) if self.select else parts
 
-    @abstractmethod
-    def _all_unit_parts(self, executor: SearchExecutor) -> list[Runs]: ...
+    def _all_unit_parts(self, executor: SearchExecutor, also: Sequence[Table] = ()) -> list[Runs]:
+        return [part.where(part.origins >= 0) for part in self._marked_parts(None, executor, also)]
 
     @abstractmethod
-    def _table_parts(self, table: Table, executor: SearchExecutor) -> list[Runs]: ...
+    def _marked_parts(self, table: Table | None, executor: SearchExecutor, also: Sequence[Table] = ()) -> list[Runs]:
+        """Like `table_parts`, and with no table for the units."""
+
+
+def _joined(marked: list[Runs]) -> Runs | None:
+    """Join the current runs of some parts, copying each once."""
+    if len(marked) > 1:
+        return Runs.concat(marked, [part.origins >= 0 for part in marked])
+    return marked[0].where(marked[0].origins >= 0) if marked else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -282,11 +284,9 @@ class Extract(Snapshot[S]):
     def empty(settings: S) -> Extract[S]:
         return Extract(settings, {}, Extent(), False, None)
 
-    def _table_parts(self, table: Table, executor: SearchExecutor) -> list[Runs]:
-        return [self.tables[table.name]] if table.name in self.tables else []
-
-    def _all_unit_parts(self, executor: SearchExecutor) -> list[Runs]:
-        return [] if self.prepared is None else [self.prepared]
+    def _marked_parts(self, table: Table | None, executor: SearchExecutor, also: Sequence[Table] = ()) -> list[Runs]:
+        found = self.tables.get(table.name) if table else self.prepared
+        return [] if found is None else [found]
 
 
 @dataclass(frozen=True, eq=False)
@@ -299,24 +299,15 @@ class WindowSnapshot(Snapshot[S]):
     _search_bytes: int | None = None
     """How many bytes of units a search may read, if the window need not fit in memory."""
 
-    def _all_unit_parts(self, executor: SearchExecutor) -> list[Runs]:
-        return self._parts(lambda masked: masked.current_of(masked.chunk.units()), executor)
-
-    def _table_parts(self, table: Table, executor: SearchExecutor) -> list[Runs]:
-        def prepare(stretches: Runs) -> Runs:
-            return table.prepare(stretches, self.settings)
-
-        return self._parts(lambda masked: masked.marked_in(masked.chunk.prepared(table.name, prepare)), executor)
-
-    def free_prepared(self, executor: SearchExecutor) -> None:
+    def free_prepared(self, table: str, executor: SearchExecutor) -> None:
         self.utc_offsets(executor)  # which the chunks keep, since an answer asks for them after its search
         for masked in self._chunks:
-            masked.chunk.free_prepared()
+            masked.chunk.free_prepared(table)
         # The GNU C library would keep it for the threads that prepared them, and for small arrays only.
         if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
             trim(0)
 
-    def _parts(self, prepared: Callable[[MaskedChunk], Runs], executor: SearchExecutor) -> list[Runs]:
+    def _marked_parts(self, table: Table | None, executor: SearchExecutor, also: Sequence[Table] = ()) -> list[Runs]:
         sizes: list[int] = []
 
         def part(masked: MaskedChunk) -> Runs:
@@ -325,7 +316,7 @@ class WindowSnapshot(Snapshot[S]):
                     "this search reads too much history for the machine's memory; narrow it with last, or with since "
                     "and until"
                 )
-            runs = prepared(masked)
+            runs = masked.marked_in(masked.chunk.prepared(table) if table else masked.chunk.units(also))
             sizes.append(sum(values.nbytes for values in runs.columns.values()))
             return runs
 

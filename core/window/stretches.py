@@ -1,7 +1,7 @@
 """From events to stretches: filter, sort, drop repeats, and cut. A window and a cluster's workers both do it here.
 
 A stretch is a run of events with one partition key (a device or a user, say) that a kind can turn into units without
-looking at any other event. `Kind.units_of` takes the stretches from here.
+looking at any other event. `Kind.prepare` takes the stretches from here.
 
 Layout: events are `Columns`, one array for each field, with texts as codes. Stretches are `Runs` over those arrays.
 
@@ -18,11 +18,14 @@ from numpy.typing import NDArray
 
 from trodden.core.arrays import Columns, Ints, Mask, Runs, changes, take_rows
 from trodden.core.events import UTC_OFFSET, Retention, annotations_of, is_annotation, without_annotations
+from trodden.core.jit import kernel, unsigned
 from trodden.core.kind import Kind
 from trodden.core.options.common import TAG_PREFIX, Settings
+from trodden.core.times import NO_TIME
 from trodden.core.window.dictionary import Names
 
 S = TypeVar("S", bound=Settings)
+_WORTH_A_KERNEL = 2**16  # events
 
 
 def derived(kind: Kind[S, Any], settings: S, events: pa.Table) -> pa.Table:
@@ -60,13 +63,36 @@ def order_by(partition_keys: Ints, times: Ints) -> Ints | None:
         return None
     # Most input is in time order for each key, so one stable sort is enough.
     keys, bits = partition_keys - partition_keys.min(), partition_keys.size.bit_length()
-    if keys.max() < 2**16:
-        keys = keys.astype(np.uint16)  # which NumPy sorts by radix
-    if 2**16 <= keys.max() < 2 ** (63 - bits):
-        order = np.sort(keys << bits | np.arange(keys.size)) & (2**bits - 1)  # ten times as fast as argsort
+    if keys.size >= _WORTH_A_KERNEL and keys.max() < keys.size:
+        order, is_rising = _by_counting(keys, times, int(keys.max()) + 1)
     else:
-        order = np.argsort(keys, kind="stable")
-    return order if _rise_within(keys[order], times[order]) else np.lexsort((times, keys))
+        fits = keys.max() < 2 ** (63 - bits)  # then a plain sort will do, which is ten times as fast as argsort
+        order = np.sort(keys << bits | np.arange(keys.size)) & (2**bits - 1) if fits else keys.argsort(kind="stable")
+        is_rising = _rise_within(keys[order], times[order])
+    return order if is_rising else np.lexsort((times, keys))
+
+
+def _by_counting(keys: Ints, times: Ints, size: int) -> tuple[Ints, bool]:
+    """Return the stable order of keys from 0 to below `size`, and whether the times of each key then never fall."""
+    order = np.empty_like(keys)
+    return order, _counting_sort(keys, times, np.zeros(size + 1, np.int64), np.full(size, NO_TIME), order)
+
+
+@kernel
+def _counting_sort(keys: Ints, times: Ints, ends: Ints, latest: Ints, order: Ints) -> bool:
+    is_rising = True
+    for row in range(keys.size):
+        key = unsigned(keys[row])
+        ends[key + 1] += 1
+        is_rising &= latest[key] <= times[row]
+        latest[key] = times[row]
+    for key in range(latest.size):
+        ends[key + 1] += ends[key]
+    for row in range(keys.size):
+        key = unsigned(keys[row])
+        order[ends[key]] = row
+        ends[key] += 1
+    return is_rising
 
 
 def _rise_within(partition_keys: Ints, times: Ints) -> bool:

@@ -13,6 +13,7 @@ Invariant: after a flush, the live stretches are exactly those that `stretches.p
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
+from copy import deepcopy
 from typing import Any, Generic, NamedTuple, TypeVar
 from weakref import WeakKeyDictionary
 
@@ -117,7 +118,10 @@ class Window(Generic[S]):
     def restore(self, state: WindowState) -> None:
         """Fill a new window with a state that was saved under the same settings."""
         assert self._cache
-        self._chunks = [MaskedChunk(Chunk(one.stretches, one.files, self._prepare), one.alive) for one in state.chunks]
+        self._chunks = [
+            MaskedChunk(Chunk(one.stretches, one.files, self._kind.units(), self._settings), one.alive)
+            for one in state.chunks
+        ]
         for masked in self._chunks:
             masked.chunk.is_resident = self._cache.resident_events is None
         self._dictionaries.update({column: Dictionary(texts) for column, texts in state.texts.items()})
@@ -194,22 +198,21 @@ class Window(Generic[S]):
 
     def _take_near(self, probes: Columns) -> list[Columns]:
         """Remove the stretches within the kind's reach of these events, and return their events."""
-        partition_keys, times = self._kind.partition_keys(without_annotations(probes)), probes["time"]
+        probes = without_annotations(probes)
         reach, period = self._kind.reach(probes, self._settings), self._kind.cut_period(self._settings)
+        spans = [masked.chunk.filled_span(period) for masked in self._chunks]
         # Of input in order of time, few events are early enough to touch anything, and only those need sorting.
-        newest = max(masked.chunk.span[1] for masked in self._chunks)
-        if not (is_early := times <= newest + reach + (period or 0)).all():
-            partition_keys, times = partition_keys[is_early], times[is_early]
-        if not times.size:
+        if not (is_early := probes["time"] <= max(last for _, last in spans) + reach).any():
             return []
+        probes = probes if is_early.all() else take_rows(probes, is_early)
+        partition_keys, times = self._kind.partition_keys(probes), probes["time"]
         if (order := order_by(partition_keys, times)) is not None:
             partition_keys, times = partition_keys[order], times[order]
         earliest, latest, touched = int(times.min()) - reach, int(times.max()) + reach, []
-        for index, masked in enumerate(self._chunks):
-            chunk = masked.chunk
-            is_near = chunk.may_be_near(earliest, latest, period)
-            if is_near and (near := chunk.near(partition_keys, times, reach, period) & masked.alive).any():
-                touched.append(self._stretches_of(chunk).where(near).columns)
+        for index, (masked, (first, last)) in enumerate(zip(self._chunks, spans, strict=True)):
+            is_near = first <= latest and last >= earliest
+            if is_near and (near := masked.chunk.near(partition_keys, times, reach, period) & masked.alive).any():
+                touched.append(self._stretches_of(masked.chunk).where(near).columns)
                 self._chunks[index] = masked.without(near)
         return touched
 
@@ -217,13 +220,10 @@ class Window(Generic[S]):
         if len(cuts := stretches.cuts(CHUNK_EVENTS)) == 1:
             parts = [(stretches, partition_keys)]
         else:
-            parts = [(stretches.copy_of(start, end), partition_keys[start:end].copy()) for start, end in cuts]
-        chunks = [Chunk.of(*part, self._prepare) for part in parts]
+            parts = [deepcopy((stretches.slice_of(start, end), partition_keys[start:end])) for start, end in cuts]
+        chunks = [Chunk.of(*part, self._kind.units(), self._settings) for part in parts]
         self._used_at.update(dict.fromkeys(chunks, self._flushes))
         return list(map(MaskedChunk.whole, chunks))
-
-    def _prepare(self, stretches: Runs) -> Runs:
-        return self._kind.units_of(stretches, self._settings)
 
     def _time_of_oldest(self, count: int) -> int:
         """Return the time of the `count`-th oldest event that has one."""

@@ -20,17 +20,16 @@ from trodden.core.kind import Kind
 from trodden.core.kinds import KINDS
 from trodden.core.options.common import Query, Settings
 from trodden.core.times import NO_TIME
-from trodden.core.window import snapshot as snapshots
 from trodden.core.window.dictionary import Names
 from trodden.core.window.snapshot import Extent, Extract, Snapshot
 from trodden.core.window.stretches import cut_stretches, derived, distinct_events
+from trodden.core.window.tables import UNITS, Table, prepare_tables
+from trodden.daemon.cluster import partitions
 from trodden.daemon.cluster.client import release, require_same
 from trodden.daemon.cluster.executor import ClusterExecutor, until_cancelled
-from trodden.daemon.cluster.partitions import File, Item, NotSplittable, Piece, Table
+from trodden.daemon.cluster.partitions import File, Item, NotSplittable, Piece
 from trodden.daemon.cluster.shuffle import EncodedRows, join_rows, with_shared_codes
 from trodden.daemon.output.answer import Answer, answer_to, without_early
-
-_UNITS = ""
 
 
 class Task:
@@ -50,7 +49,7 @@ class ClusterJob(NamedTuple):
     settings: Settings
     due: int
     """Events after this time are in the future."""
-    tables: tuple[snapshots.Table, ...] = ()
+    tables: tuple[Table, ...] = ()
     """What to prepare beside the units."""
 
     @property
@@ -106,7 +105,8 @@ def _decoded(job: ClusterJob, item: Item, read_results: list[ReadResult]) -> Ite
     except (NotData, NotSplittable) as error:
         failure = error
     account = replace(merged(accounts), events=pa.table({"event": pa.nulls(rows)}))
-    read_results.append(ReadResult(item._replace(data=None) if isinstance(item, Table) else item, account, failure))
+    source = item._replace(data=None) if isinstance(item, partitions.Table) else item
+    read_results.append(ReadResult(source, account, failure))
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +114,7 @@ class Prepared:
     """Units, and the further tables that the query needs, on their way to the search."""
 
     tables: Mapping[str, Runs]
-    """By name, with the units under _UNITS."""
+    """By name, with the units under UNITS."""
     texts: Mapping[str, pa.Array]
     extent: Extent
     repeats: int = 0
@@ -135,7 +135,7 @@ class Prepared:
     @staticmethod
     def of_snapshot(snapshot: Snapshot[Any], job: ClusterJob, executor: SearchExecutor) -> Prepared:
         tables = {table.name: snapshot.table(table, executor) for table in job.tables}
-        return Prepared.of({_UNITS: snapshot.units(executor), **tables}, snapshot.dictionaries, snapshot.extent)
+        return Prepared.of({UNITS: snapshot.units(executor), **tables}, snapshot.dictionaries, snapshot.extent)
 
 
 class _Group(NamedTuple):
@@ -161,8 +161,7 @@ def prepare(job: ClusterJob, edge: int, *parts: EncodedRows) -> Prepared:
     if not (group := _distinct(job, edge, parts)):
         return Prepared.of({}, {}, Extent())
     stretches, _ = cut_stretches(job.kind, job.settings, group.events, group.partition_keys)
-    tables, times = {_UNITS: job.kind.units_of(stretches, job.settings)}, group.events["time"]
-    tables |= {table.name: table.prepare(stretches, job.settings) for table in job.tables}
+    tables, times = prepare_tables([job.kind.units(), *job.tables], stretches, job.settings), group.events["time"]
     return replace(Prepared.of(tables, group.names, Extent.of(times, times, times.size)), repeats=group.repeats)
 
 
@@ -215,4 +214,4 @@ def _extract(settings: Settings, truncated: bool, parts: Sequence[Prepared]) -> 
     for (name, runs, _), own in zip(held, columns, strict=True):
         pieces.setdefault(name, []).append(replace(runs, columns=own))
     tables = {name: Runs.concat(runs) for name, runs in pieces.items()}
-    return Extract(settings, EncodedRows({}, texts).names(), extent, truncated, tables.pop(_UNITS), tables)
+    return Extract(settings, EncodedRows({}, texts).names(), extent, truncated, tables.pop(UNITS), tables)

@@ -99,10 +99,9 @@ def test_a_query_and_a_late_point_read_only_the_chunks_of_their_time(filled, mon
     read, events = [], cache._ChunkFiles.events
     monkeypatch.setattr(cache._ChunkFiles, "events", lambda self: read.append(self.name) or events(self))
     day = {"since": iso(MAY_2024 + 2 * DAY), "until": iso(MAY_2024 + 3 * DAY - 1)}
-    # The day's chunk is read once for its trips, and once for its tracks.
-    assert (answer(filled, **day), answer(filled, **day), len(read)) == (mined(ALL, **day), mined(ALL, **day), 2)
+    assert (answer(filled, **day), answer(filled, **day), len(read)) == (mined(ALL, **day), mined(ALL, **day), 1)
     filled.post(late := [DAYS[0][3] | {"time": DAYS[0][3]["time"].replace("Z", ".5Z")}, DAYS[0][4]])
-    assert (filled.events(), filled.streams["s"].intake.repeated, len(read)) == (559, 1, 3)
+    assert (filled.events(), filled.streams["s"].intake.repeated, len(read)) == (559, 1, 2)
     assert answer(filled) == mined(ALL + late)
 
 

@@ -14,7 +14,8 @@ from trodden.core.routes.cuts import reach
 from trodden.core.routes.ids import hashed
 from trodden.core.routes.options import RouteSettings
 from trodden.core.times import MINUTE
-from trodden.core.window.snapshot import Snapshot, Table
+from trodden.core.window.snapshot import Snapshot
+from trodden.core.window.tables import Table
 
 _LEARN_EVERY = 15 * MINUTE
 MOST_EVENTS = 2**24

@@ -129,10 +129,6 @@ class Places:
     def join_across(self) -> float:
         return self.model.join_across(self.settings.scaled(_JOIN_ACROSS))
 
-    @property
-    def are_settled(self) -> bool:
-        return self.model.settles() and bool(self.has_position.all())
-
     def take(self, numbers: Ints | Codes) -> "Places":
         return replace(self, keys=self.keys[numbers], centres=self.centres.take(numbers, axis=0))
 

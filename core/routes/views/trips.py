@@ -13,6 +13,7 @@ from trodden.core.routes.columns import features, flat
 from trodden.core.routes.frequent import trips_in_range
 from trodden.core.routes.options import RouteQuery, RouteSettings
 from trodden.core.routes.places.models import place_model
+from trodden.core.routes.tracks import TRACKS
 from trodden.core.routes.views.empty import why_empty
 from trodden.core.routes.views.journeys import Ends, chosen_journeys
 from trodden.core.routes.views.listing import Spans, listed
@@ -40,11 +41,12 @@ class TripsView(View[RouteSettings, RouteQuery]):
 
 
 def _chosen(snapshot: Snapshot[RouteSettings], query: RouteQuery, executor: SearchExecutor) -> tuple[Spans, Timeline]:
+    trips = None if query.passing else trips_in_range(snapshot, query, executor, [TRACKS])
     timeline = Timeline.of(snapshot, query, executor)
     ends = Ends.of(timeline, snapshot, query)
     if query.passing:
         return chosen_journeys(timeline, ends, snapshot, query)[0], timeline
-    if not (trips := trips_in_range(snapshot, query, executor)):
+    if not trips:
         nothing = np.zeros(0, np.int64)
         return Spans(timeline.at(nothing), timeline.at(nothing), nothing), timeline
     found = Spans.of_trips(trips, timeline)

@@ -109,6 +109,6 @@ def test_a_final_query_prepares_its_events_once_and_keeps_none_of_that(monkeypat
     window.add(table_of([event | {UTC_OFFSET: 60.0} for event in fleet(STAIRS, 20, 30)]))
     query = replace(standing.query, is_final=True, uses_own_clock=True)
     final = ask(standing.kind, window.snapshot(), query, SearchExecutor(1))
-    assert len(calls) == 2 and final.extra["clock"].startswith("UTC+01:00")  # for the trips, and for the tracks
+    assert len(calls) == 1 and final.extra["clock"].startswith("UTC+01:00")
     again = ask(standing.kind, window.snapshot(), replace(standing.query, view="trips"), SearchExecutor(1))
-    assert len(calls) == 4 and again.total == final.patterns["support"][0].as_py() == 20
+    assert len(calls) == 2 and again.total == final.patterns["support"][0].as_py() == 20

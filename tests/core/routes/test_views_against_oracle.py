@@ -13,7 +13,7 @@ from tests.naive.routes import degrees, xyz
 from tests.support import assert_stream_equals_batch, disordered, options_of, search, table_of
 from trodden.core.answering.ask import ask
 from trodden.core.executor import SearchExecutor
-from trodden.core.routes import tracks
+from trodden.core.routes.kind import RouteKind
 from trodden.core.times import HOUR, SECOND, iso
 from trodden.core.window.window import Window
 
@@ -63,7 +63,7 @@ def key_at(keys, *positions):
 
 @pytest.mark.parametrize("seed", seeds(15, oracle=2))
 def test_stops_and_journeys(seed, monkeypatch):
-    monkeypatch.setattr(tracks, "_EVENTS_AT_ONCE", 100)
+    monkeypatch.setattr(RouteKind, "slice_events", 100)
     events, options = fleet(seed)
     answer, settings = asker(events, **options), options_of("routes", options)[1]
     for view, twin, ends in ("stops", naive.stops, ["centre"]), ("journeys", naive.journeys, ["origin", "destination"]):

@@ -12,6 +12,7 @@ from trodden.core.arrays import changes
 from trodden.core.executor import SearchExecutor
 from trodden.core.options.common import Query, Settings
 from trodden.core.window import window as window_module
+from trodden.core.window.tables import UNITS, Table
 from trodden.core.window.window import Window
 
 GAP = 5
@@ -36,7 +37,10 @@ class Keeper:
     def stretch_starts(self, events, partition_keys, settings):
         return changes(partition_keys) | (np.diff(events["time"], prepend=0) > GAP)
 
-    def units_of(self, stretches, settings):
+    def units(self):
+        return Table(UNITS, self.prepare)
+
+    def prepare(self, stretches, settings):
         self.prepared += stretches.rows
         return stretches
 
