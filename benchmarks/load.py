@@ -64,11 +64,12 @@ def timed_flood(port, packets, rate):
 
 
 def heavy_query(scratch):
+    """All 4**19 patterns are frequent: too many to count in time, and too few to be refused at once."""
     config = f"{FLEET}{REPORT}{SHOP}max_patterns = 1000000000000"
     with running(scratch, config, service='query_timeout = "30s"') as daemon, ThreadPoolExecutor(1) as asker:
         items = random.Random(1).choices("abcd", k=10_000)
         daemon.post([{"session": n % 50, "time": n, "item": item} for n, item in enumerate(items)], "shop")
-        asking = asker.submit(daemon.http.get, "/v1/streams/shop/patterns?min_support=2")
+        asking = asker.submit(daemon.http.get, "/v1/streams/shop/patterns?min_support=2&max_length=19")
         tails = slowest_percent(daemon, lambda: not asking.done())
         assert asking.result().status_code == 408
     return "a query on all cores", *tails
