@@ -65,9 +65,7 @@ class PairCounter:
         slots = np.repeat(np.arange(sites.weights.size), sites.weights)
         self.rows = np.empty_like(slots)
         """The instances by place."""
-        self.rows[np.argsort(sites.hashes[slots], kind="stable")] = np.argsort(
-            hashes_of(labelled.places), kind="stable"
-        )
+        self.rows[np.argsort(sites.hashes[slots])] = np.argsort(hashes_of(labelled.places))
         self._degrees = np.zeros(sites.weights.size, np.int64)
         self.batch = max(1, _BATCH_BYTES // (2 * slots.size + features * (sites.weights.size // 8 + 4 * features)))
         """How many labellings to count at once."""

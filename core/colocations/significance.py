@@ -23,6 +23,7 @@ from trodden.core.colocations.recount import NamedPatterns
 from trodden.core.colocations.results import Colocations, SearchInput
 from trodden.core.colocations.shuffles import LabelledPlaces, Labels, PairCounter, labelled_places
 from trodden.core.colocations.sites import InstanceLayout
+from trodden.core.colocations.space import hashes_of
 from trodden.core.colocations.witness import WitnessCounter
 from trodden.core.errors import UsageError
 from trodden.core.executor import SearchExecutor
@@ -134,7 +135,7 @@ def _labelling(labelled: LabelledPlaces, seed: int, number: int) -> Labels:
     """Return the true labels for 0, and else a shuffle with a seed of its own, so that batches change nothing."""
     if not number:
         return labelled.features
-    return labelled.features.take(np.random.default_rng([seed, number]).permutation(labelled.features.size))
+    return np.random.default_rng([seed, number]).permutation(labelled.features)
 
 
 def _p_values(scores: Floats, best_of_shuffles: Floats) -> Floats:
@@ -188,8 +189,9 @@ def _surprise(count: int, total: int, chance: float) -> float:
 def _coincident_share(instances: Columns) -> float:
     """Return the share of instances that are at exactly the position of an instance of another feature."""
     keys = [instances[name] for name in ("north", "east", "spherical")]
-    order = np.lexsort(keys)
-    moved = np.logical_or.reduce([changes(key[order]) for key in keys])
+    hashes = hashes_of(np.column_stack([*keys, np.zeros(keys[0].size)]))
+    order = np.argsort(hashes)
+    moved = changes(hashes[order])
     positions = np.cumsum(moved)
     shared = np.zeros(positions[-1] + 1, np.bool_)
     shared[positions[changes(instances["feature"][order]) & ~moved]] = True
