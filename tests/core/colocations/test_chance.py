@@ -16,7 +16,7 @@ from trodden.core.colocations.show import row
 from trodden.core.errors import Stopped, UsageError
 from trodden.core.executor import SearchExecutor
 from trodden.core.times import SECOND
-from trodden.daemon.api.limits import answer_response
+from trodden.daemon.api.answers import answer_response
 from trodden.daemon.output.answer import Answer
 
 
