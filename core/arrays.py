@@ -125,9 +125,15 @@ def concat_rows(parts: Sequence[Columns], chosen: Sequence[Mask] = ()) -> Column
         return take_rows(parts[0], chosen[0]) if chosen else parts[0]
     dtypes = {name: values.dtype for part in parts for name, values in part.items()}
     counts = [len(next(iter(part.values()), ())) for part in parts]
+    starts = starts_of(np.array([np.count_nonzero(rows) for rows in chosen], np.int64))
 
     def joined(name: str) -> NDArray[Any]:
         own = [p[name] if name in p else absent(dtypes[name], n) for p, n in zip(parts, counts, strict=True)]
-        return np.concatenate([values[rows] for values, rows in zip(own, chosen, strict=True)] if chosen else own)
+        if not chosen:
+            return np.concatenate(own)
+        whole = np.empty(starts[-1], dtypes[name])  # and one part at a time, so that each reuses the last one's memory
+        for values, rows, (start, end) in zip(own, chosen, pairwise(starts), strict=True):
+            whole[start:end] = values if end - start == values.size else values[rows]
+        return whole
 
     return {name: joined(name) for name in dtypes}

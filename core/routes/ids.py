@@ -4,7 +4,7 @@ import numpy as np
 
 from trodden.core.answering.columns import hashed_texts
 from trodden.core.arrays import Codes, Ints, Runs
-from trodden.core.jit import kernel
+from trodden.core.jit import kernel, widened
 from trodden.core.routes.places.base import Places
 from trodden.core.window.dedup import scrambled
 
@@ -19,9 +19,9 @@ def hashed(words: Ints) -> Ints:
 
 def trip_hashes(trips: Runs) -> Ints:
     """Hash trips by their visits. In that order the first few are a fair sample, however the events arrived."""
-    words = trips["key"] ^ trips["time"] ^ (trips["x"].view(np.int32).astype(np.int64) << 20)
-    _scramble(words)
-    return np.add.reduceat(words, trips.starts[:-1])
+    hashes = np.zeros(len(trips), np.int64)
+    _hash_trips(trips["key"], trips["time"], trips["x"].view(np.int32), trips.starts, hashes)
+    return hashes
 
 
 def place_hashes(places: Places) -> Ints:
@@ -41,6 +41,13 @@ def route_hashes(first_steps: Ints, lengths: Ints, step_places: Codes, places: P
 def _scramble(words: Ints) -> None:
     for at, word in enumerate(words):
         words[at] = scrambled(word)
+
+
+@kernel
+def _hash_trips(keys: Ints, times: Ints, xs: Codes, starts: Ints, hashes: Ints) -> None:
+    for trip in range(hashes.size):
+        for visit in range(starts[trip], starts[trip + 1]):
+            hashes[trip] += scrambled(keys[visit] ^ times[visit] ^ widened(xs[visit]) << 20)
 
 
 @kernel

@@ -143,25 +143,30 @@ def _write_point(track: _Track, row: int, points: Floats, point: int) -> None:
 @kernel
 def _simplify(points: Floats, times: Ints, tolerance: float, keep: Mask) -> None:
     """Flag as many points as are needed between those that are flagged already, of which the last must be one."""
-    first = 0
+    first, waiting, ends = widened(0), 0, np.empty(_LONGEST_SPAN, np.int64)  # the flagged ones ahead, the nearest last
     while first < keep.size - 1:
-        last = first + 1
-        while not keep[last] and last - first < _LONGEST_SPAN:
-            last += 1
-        keep[last] = True
-        worst, greatest, pace = -1, tolerance**2, 1 / (times[last] - times[first])
-        x, y, z = points[first, 0], points[first, 1], points[first, 2]
-        dx, dy, dz = (points[last, 0] - x) * pace, (points[last, 1] - y) * pace, (points[last, 2] - z) * pace
-        for row in range(first + 1, last):
-            time = times[row] - times[first]
-            off = (
-                (x + time * dx - points[row, 0]) ** 2
-                + (y + time * dy - points[row, 1]) ** 2
-                + (z + time * dz - points[row, 2]) ** 2
-            )
-            if off > greatest:
-                worst, greatest = row, off
-        if worst < 0:
-            first = last
+        if not waiting:
+            last = first + 1
+            while not keep[unsigned(last)] and last - first < _LONGEST_SPAN:
+                last += 1
+            keep[last], ends[0], waiting = True, last, 1
+        worst = _worst_between(points, times, unsigned(first), unsigned(ends[waiting - 1]), tolerance)
+        if worst:
+            keep[worst], ends[waiting], waiting = True, worst, waiting + 1
         else:
-            keep[worst] = True
+            first, waiting = ends[waiting - 1], waiting - 1
+
+
+@inline_no_refcount
+def _worst_between(points: Floats, times: Ints, first: int, last: int, tolerance: float) -> int:
+    """Return the point that is farthest from where an even pace would put it, or 0 if all are within the tolerance."""
+    worst, greatest, pace = widened(0), tolerance**2, 1 / (times[last] - times[first])
+    x, y, z = points[first, 0], points[first, 1], points[first, 2]
+    dx, dy, dz = (points[last, 0] - x) * pace, (points[last, 1] - y) * pace, (points[last, 2] - z) * pace
+    for row in range(widened(first) + 1, widened(last)):
+        at = unsigned(row)
+        time = times[at] - times[first]
+        off = (x + time * dx - points[at, 0]) ** 2 + (y + time * dy - points[at, 1]) ** 2
+        off += (z + time * dz - points[at, 2]) ** 2
+        worst, greatest = row if off > greatest else worst, max(greatest, off)
+    return worst

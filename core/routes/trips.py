@@ -19,7 +19,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trodden.core.arrays import Columns, Floats, Ints, Mask, Runs
-from trodden.core.jit import helper, inline_no_refcount, kernel, widened
+from trodden.core.jit import helper, inline_no_refcount, kernel, unsigned, widened
 from trodden.core.routes.options import RouteSettings
 from trodden.core.routes.places.sphere import distance, to_points
 from trodden.core.routes.quantile import quantile
@@ -155,7 +155,7 @@ def _travel(
 @inline_no_refcount
 def _reaches(points: Floats, times: Ints, a: int, b: int, thresholds: CleaningThresholds) -> bool:
     """Tell whether a device can get from one point to a later one within `max_speed`."""
-    return bool(distance(points, a, b) <= thresholds.max_speed * (times[b] - times[a]))
+    return bool(distance(points, a, b) <= thresholds.max_speed * (times[unsigned(b)] - times[unsigned(a)]))
 
 
 @inline_no_refcount
@@ -280,8 +280,8 @@ def _median_along(points: Floats, rows: Ints, axis: int, scratch: Floats) -> flo
 
 @helper
 def _median(points: Floats, rows: Ints, scratch: Floats) -> tuple[float, float, float]:
-    x, y, z = [_median_along(points, rows, axis, scratch) for axis in range(3)]
-    return x, y, z
+    x, y = _median_along(points, rows, widened(0), scratch), _median_along(points, rows, widened(1), scratch)
+    return x, y, _median_along(points, rows, widened(2), scratch)
 
 
 @helper

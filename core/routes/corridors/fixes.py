@@ -15,11 +15,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trodden.core.arrays import Floats, Ints, Mask, Runs, spans, starts_of
-from trodden.core.jit import inline_no_refcount, kernel
+from trodden.core.jit import inline_no_refcount, kernel, unsigned
 from trodden.core.routes.corridors.lines import Line
 from trodden.core.routes.ids import trip_hashes
 from trodden.core.routes.options import RouteSettings
-from trodden.core.routes.places.sphere import distance
+from trodden.core.routes.places.sphere import apart, distance
 from trodden.core.routes.trips import MOVING
 from trodden.core.routes.visits import last_rows_until
 
@@ -28,6 +28,8 @@ _PUT_BACK_EVERY = 80  # metres at resolution 9
 _PROBES = np.linspace(0, 1, 13)  # shares of a line
 _LEAST_ROOM = 2**16  # fixes
 _PIECES = 4
+_Box = tuple[np.float32, ...]
+_NO_BOX: _Box = (np.float32(np.inf),) * 3 + (np.float32(-np.inf),) * 3
 
 
 class Fixes(NamedTuple):
@@ -78,8 +80,7 @@ class Fixes(NamedTuple):
     @staticmethod
     def of_points(points: Points, times: Ints, starts: Ints, trips: Ints, is_cut: Mask, hashes: Ints) -> "Fixes":
         travelled, order, steps = _with_room(np.float32, times.size), np.arange(trips.size), np.zeros(trips.size)
-        empty = np.repeat(np.array([np.inf, -np.inf], np.float32), 3)
-        boxes = np.tile(empty, (trips.size, 1)), np.tile(empty, (trips.size, _PIECES, 1))
+        boxes = np.empty((trips.size, 6), np.float32), np.empty((trips.size, _PIECES, 6), np.float32)
         fixes = Fixes(points, times, travelled, starts, steps, *boxes, trips, is_cut, hashes, order, order)
         _measure(fixes)
         return fixes
@@ -136,54 +137,58 @@ def _put_back(track: _Track, rows: Ints, every: float, ends: Ints, points: Point
     `rows` has a trip's number, its first and last row in the track, and when it starts and ends.
     """
     for at in range(len(rows)):
-        count = ends[rows[at, 0]]
-        for row in range(rows[at, 1], rows[at, 2] + 1):
-            after = row + 1 if track.dropped[row] else row
+        trip, first, last, start, end = rows[at, 0], rows[at, 1], rows[at, 2], rows[at, 3], rows[at, 4]
+        count = ends[trip]
+        for number in range(first, last + 1):
+            row = unsigned(number)
+            after = unsigned(number + (track.dropped[row] > 0))
             x, y, z = track.x[after] - track.x[row], track.y[after] - track.y[row], track.z[after] - track.z[row]
             parts = min(int(track.dropped[row]), int(math.sqrt(x * x + y * y + z * z) / every)) + 1
+            if not times.size and first < number < last:
+                count += parts
+                continue
             for part in range(parts):
                 share = part / parts
                 time = track.times[row] + int(share * (track.times[after] - track.times[row]))
-                if rows[at, 3] <= time <= rows[at, 4]:
+                if start <= time <= end:
                     if times.size:
-                        times[count], points[count, 0] = time, track.x[row] + share * x
-                        points[count, 1], points[count, 2] = track.y[row] + share * y, track.z[row] + share * z
+                        fix = unsigned(count)
+                        times[fix], points[fix, 0] = time, track.x[row] + share * x
+                        points[fix, 1], points[fix, 2] = track.y[row] + share * y, track.z[row] + share * z
                     count += 1
-        ends[rows[at, 0]] = count
+        ends[trip] = count
 
 
 @kernel
 def _measure(fixes: Fixes) -> None:
-    points, boxes, pieces = fixes.points, fixes.boxes, fixes.piece_boxes
+    points = fixes.points
     for trip in range(fixes.trips.size):
-        start, end, travelled = fixes.starts[trip], fixes.starts[trip + 1], 0.0
-        for fix in range(start, end):
-            step = distance(points, max(fix - 1, start), fix)
-            travelled += step
-            fixes.travelled[fix], fixes.longest_step[trip] = travelled, max(fixes.longest_step[trip], step)
-            piece = (fix - start) * _PIECES // (end - start)
-            _enclose(boxes[trip], points, fix)
-            _enclose(pieces[trip, piece], points, fix)
+        start, size, travelled, longest = fixes.starts[trip], fixes.starts[trip + 1] - fixes.starts[trip], 0.0, 0.0
+        whole = _NO_BOX
+        for piece in range(_PIECES):
+            box = _NO_BOX
+            for fix in range(start + size * piece // _PIECES, start + size * (piece + 1) // _PIECES):
+                step, at = distance(points, max(fix - 1, start), fix), unsigned(fix)
+                travelled, longest = travelled + step, max(longest, step)
+                x, y, z = points[at, 0], points[at, 1], points[at, 2]
+                fixes.travelled[at], box = travelled, _around(box, (x, y, z, x, y, z))
+            whole = _around(whole, box)
+            for side in range(6):
+                fixes.piece_boxes[trip, piece, side], fixes.boxes[trip, side] = box[side], whole[side]
+        fixes.longest_step[trip] = longest
 
 
 @inline_no_refcount
-def _enclose(box: Points, points: Points, fix: int) -> None:
-    for axis in range(3):
-        box[axis], box[3 + axis] = min(box[axis], points[fix, axis]), max(box[3 + axis], points[fix, axis])
-
-
-@inline_no_refcount
-def apart(points: Points, fix: int, others: Floats, row: int) -> float:
-    x, y, z = points[fix, 0] - others[row, 0], points[fix, 1] - others[row, 1], points[fix, 2] - others[row, 2]
-    return math.sqrt(x * x + y * y + z * z)
+def _around(a: _Box, b: _Box) -> _Box:
+    return min(a[0], b[0]), min(a[1], b[1]), min(a[2], b[2]), max(a[3], b[3]), max(a[4], b[4]), max(a[5], b[5])
 
 
 @inline_no_refcount
 def after_metres(travelled: Points, fix: int, end: int, metres: float) -> int:
     """Return the first later fix by which the trip may have gone this far, or `end`."""
-    far = travelled[fix] + metres - 1  # less a metre for rounding
+    far = travelled[unsigned(fix)] + metres - 1  # less a metre for rounding
     fix += 1
-    while fix < end and travelled[fix] < far:
+    while fix < end and travelled[unsigned(fix)] < far:
         fix += 1
     return fix
 

@@ -14,9 +14,9 @@ import numpy as np
 
 from trodden.core.arrays import Codes, Floats, Ints, Mask, starts_of
 from trodden.core.jit import inline_no_refcount, kernel
-from trodden.core.routes.corridors.fixes import Fixes, Points, after_metres, apart
+from trodden.core.routes.corridors.fixes import Fixes, Points, after_metres
 from trodden.core.routes.corridors.lines import Line, clearance, nearest
-from trodden.core.routes.places.sphere import distance
+from trodden.core.routes.places.sphere import apart, distance
 
 DETOUR = 1.5
 """A step passes an end of the line if the way by that end is at most this many times as long as the step."""

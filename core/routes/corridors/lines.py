@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Floats, Mask
-from trodden.core.jit import inline_no_refcount, kernel
+from trodden.core.jit import inline_no_refcount, kernel, unsigned, widened
 from trodden.core.routes.places.sphere import distance
 
 # Where a line passes a point twice, a metre from the expected position weighs as much as this many to the side.
@@ -104,16 +104,17 @@ def _douglas_peucker(points: Floats, tolerance: float, keep: Mask) -> None:
 @inline_no_refcount
 def _segment_at(along: Floats, position: float) -> int:
     """Return the first segment that does not end before a position, or else the last."""
-    low, high = 0, along.size - 2
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if along[middle + 1] < position else (low, middle)
+    low, count = widened(0), along.size - 1
+    while count > 1:  # a binary search with no branch to mispredict
+        low += count // 2 * (along[unsigned(low + count // 2)] < position)
+        count -= count // 2
     return low
 
 
 @inline_no_refcount
 def from_segment(points: Floats, a: int, b: int, x: float, y: float, z: float) -> tuple[float, float]:
     """Return the distance of a point from the segment between two rows, and the share of it before the nearest spot."""
+    a, b = unsigned(a), unsigned(b)
     dx, dy, dz = points[b, 0] - points[a, 0], points[b, 1] - points[a, 1], points[b, 2] - points[a, 2]
     x, y, z = x - points[a, 0], y - points[a, 1], z - points[a, 2]
     share = min(max((x * dx + y * dy + z * dz) / max(dx * dx + dy * dy + dz * dz, 1e-9), 0.0), 1.0)

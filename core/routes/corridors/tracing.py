@@ -17,9 +17,9 @@ import numpy as np
 
 from trodden.core.arrays import Floats, Ints
 from trodden.core.jit import helper, kernel
-from trodden.core.routes.corridors.fixes import Fixes, apart
+from trodden.core.routes.corridors.fixes import Fixes
 from trodden.core.routes.corridors.lines import from_segment
-from trodden.core.routes.places.sphere import distance
+from trodden.core.routes.places.sphere import apart, distance
 
 _NODES = 192
 _MISSES = 2  # a trip with this many fixes in a row off the line has left it

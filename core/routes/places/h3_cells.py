@@ -8,20 +8,21 @@ NFTM takes trips of places as given. Real fixes are sparse and noisy, so four st
 - Align: a road along a cell border sends some trips through A-B-C and others through A-B'-C. Count all such corners,
   and give each trip the commonest middle cell. This depends on the other trips, so it is done for each query.
 
-Layout: the first three steps write one row of `Visits` for each cell entered, and then choose among those rows.
+Layout: the first three steps write one row of `_Entered` for each cell entered, and then choose among those rows.
 Alignment keeps a linked list of corners for each first cell.
 
 Invariant: alignment changes no trip's length, times, first cell or last cell, and does not depend on the trips' order.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from trodden.core.arrays import Codes, Columns, Floats, Ints, Mask, Runs, numbered
-from trodden.core.jit import helper, inline_no_refcount, kernel
+from trodden.core.jit import helper, inline_no_refcount, kernel, unsigned, widened
 from trodden.core.routes.options import RouteSettings
 from trodden.core.routes.places.base import PlaceModel, Places
 from trodden.core.routes.places.h3_lattice import (
@@ -128,24 +129,31 @@ class H3Cells(PlaceModel):
         return (f"These fixes are about {apart / 60:.0f} minutes apart: {_SPARSE_ADVICE}",)
 
 
+class _Entered(NamedTuple):
+    """Like `Visits`, with `backs` for times and entries: the share of the step to the fix that is still to go."""
+
+    keys: Ints
+    fixes: Ints
+    backs: Floats
+    opens: Mask
+
+
 def cell_visits(points: Floats, times: Ints, opens: Mask, finds_turns: Mask, settings: RouteSettings) -> Visits:
     """Fill, split at turns and smooth. Each array has a row for each point."""
     fill, sample_every = settings.fill or settings.scaled(_FILL), settings.scaled(_SAMPLE_EVERY)
     samples = np.empty(times.size, np.int64)
     fills_any = np.zeros_like(opens) if settings.fill else np.diff(times, prepend=times[:1]) <= _FILL_ANY_WITHIN
     room = _count_samples(points, opens, fills_any, fill, sample_every, samples)
-    keys, arrivals, fixes = (np.empty(room, np.int64) for _ in range(3))
-    entered = Visits(keys, arrivals, np.empty((room, 3)), fixes, np.empty(room, np.bool_))
+    entered = _Entered(np.empty(room, np.int64), np.empty(room, np.int64), np.empty(room), np.empty(room, np.bool_))
     faces, touching = face_frames(settings.resolution), touching_distance(settings.resolution)
-    entered = entered.take(slice(_enter_cells(faces, 2 * touching, points, times, samples, entered)))
-
-    cells, distinct = numbered(entered.keys)
+    cells, distinct = numbered(entered.keys[: _enter_cells(faces, 2 * touching, points, samples, entered)])
+    firsts = np.flatnonzero(entered.opens[: cells.size])
     # A turning point is in two trips.
     rows, trip_opens = np.empty(2 * cells.size, np.int64), np.zeros(2 * cells.size, np.bool_)
     count = _split_and_smooth(
         cells,
-        np.append(np.flatnonzero(entered.opens), cells.size),
-        finds_turns[entered.fixes[entered.opens]],
+        np.append(firsts, cells.size),
+        finds_turns[entered.fixes[firsts]],
         cell_centres(distinct, settings.resolution),
         settings.scaled(_TURN),
         touching,
@@ -153,10 +161,9 @@ def cell_visits(points: Floats, times: Ints, opens: Mask, finds_turns: Mask, set
         rows,
         trip_opens,
     )
-    visits = entered.take(rows[:count], trip_opens[:count])
-    # A wait at a turning point is no part of the way back.
-    turns = np.flatnonzero((visits.opens & ~entered.opens[rows[:count]])[:-1])
-    visits.times[turns] = np.maximum(visits.times[turns], times[visits.fixes[turns + 1] - 1])
+    keys, arrivals, fixes = (np.empty(count, np.int64) for _ in range(3))
+    visits = Visits(keys, arrivals, np.empty((count, 3)), fixes, trip_opens[:count])
+    _write_visits(points, times, entered, rows, visits)
     return visits
 
 
@@ -167,41 +174,57 @@ def _count_samples(
     """Write into how many parts to divide the step to each point, or 0 where a trip starts. Return the total."""
     total = 0
     for row in range(opens.size):
-        step = distance(points, row - 1, row)
+        step = distance(points, max(row - 1, 0), row)
         samples[row] = 0 if opens[row] or (step > fill and not fills_any[row]) else int(step / sample_every) + 1
         total += max(1, samples[row])
     return total
 
 
+@inline_no_refcount
+def _before(points: Floats, row: int, back: float) -> tuple[float, float, float]:
+    """Return the position that is a share of the way back from a point to the one before."""
+    here, there = unsigned(row), unsigned(max(row - 1, 0))
+    x, y, z = points[here, 0], points[here, 1], points[here, 2]
+    return x + back * (points[there, 0] - x), y + back * (points[there, 1] - y), z + back * (points[there, 2] - z)
+
+
 @kernel
-def _enter_cells(faces: Floats, margin: float, points: Floats, times: Ints, samples: Ints, visits: Visits) -> int:
-    """Write a visit for each sample that opens a trip or is in another cell than the one before. Return how many.
+def _enter_cells(faces: Floats, margin: float, points: Floats, samples: Ints, entered: _Entered) -> int:
+    """Write a row for each sample that opens a trip or is in another cell than the one before. Return how many.
 
     A cell that is `margin` metres from the edges of its face has only one key, which spares the search for it.
     """
-    count, on_face, face = 0, -1, 0
+    count = face = key = widened(0)
     from_x = from_y = from_z = leeway = 0.0  # where the face was last looked for
     for row in range(samples.size):
         opens, parts = samples[row] == 0, max(1, samples[row])
         for left in range(parts - 1, -1, -1):
-            back = left / parts
-            x = points[row, 0] + back * (points[row - 1, 0] - points[row, 0])
-            y = points[row, 1] + back * (points[row - 1, 1] - points[row, 1])
-            z = points[row, 2] + back * (points[row - 1, 2] - points[row, 2])
+            back, before = left / parts, key
+            x, y, z = _before(points, row, back)
             moved = abs(x - from_x) + abs(y - from_y) + abs(z - from_z)
             if moved >= leeway:
                 face, leeway = nearest_face(faces, x, y, z)
                 from_x, from_y, from_z, moved = x, y, z, 0.0
-            before, on_face = on_face, face_key(faces, face, x, y, z)
-            if on_face == before and not opens:
-                continue
+            on_face = face_key(faces, unsigned(face), x, y, z)
             key = on_face if moved + margin < leeway else canonical_key(faces, on_face)
-            if opens or key != visits.keys[count - 1]:
-                visits.keys[count], visits.fixes[count], visits.opens[count] = key, row, opens
-                visits.times[count] = times[row] - int(back * (times[row] - times[row - 1]))
-                visits.entries[count, 0], visits.entries[count, 1], visits.entries[count, 2] = x, y, z
-                count += 1
+            # Every sample is written, and overwritten unless it counts. A branch would often be mispredicted.
+            at = unsigned(count)
+            entered.keys[at], entered.fixes[at], entered.backs[at], entered.opens[at] = key, row, back, opens
+            count += opens | (key != before)
     return count
+
+
+@kernel
+def _write_visits(points: Floats, times: Ints, entered: _Entered, rows: Ints, visits: Visits) -> None:
+    for at in range(visits.keys.size):
+        row = unsigned(rows[at])
+        fix, back = entered.fixes[row], entered.backs[row]
+        visits.keys[at], visits.fixes[at] = entered.keys[row], fix
+        visits.times[at] = times[fix] - int(back * (times[fix] - times[fix - 1]))
+        visits.entries[at, 0], visits.entries[at, 1], visits.entries[at, 2] = _before(points, fix, back)
+        if visits.opens[at] and not entered.opens[row] and at + 1 < visits.keys.size:
+            # A wait at a turning point is no part of the way back.
+            visits.times[at] = max(visits.times[at], times[entered.fixes[rows[at + 1]] - 1])
 
 
 @kernel

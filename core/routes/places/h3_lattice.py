@@ -16,7 +16,7 @@ import numpy as np
 from h3.api import basic_int as h3
 
 from trodden.core.arrays import Floats, Ints
-from trodden.core.jit import helper, inline_no_refcount, kernel
+from trodden.core.jit import helper, inline_no_refcount, kernel, widened
 from trodden.core.routes.places.sphere import EARTH_RADIUS, to_degrees, to_points
 
 # The rows of a face's frame: its centre, its two lattice steps, and the vectors that measure a point in those steps.
@@ -70,11 +70,9 @@ def face_key(faces: Floats, face: int, x: float, y: float, z: float) -> int:
     j = (faces[face, _MEASURE_J, 0] * x + faces[face, _MEASURE_J, 1] * y + faces[face, _MEASURE_J, 2] * z) / height
     whole_i, whole_j = math.floor(i + 0.5), math.floor(j + 0.5)
     rest_i, rest_j = i - whole_i, j - whole_j
-    if abs(rest_i) >= abs(rest_j):
-        whole_i += math.floor(rest_i + rest_j / 2 + 0.5)
-    else:
-        whole_j += math.floor(rest_j + rest_i / 2 + 0.5)
-    return int((face << 2 * _BITS) + (whole_i + _BIAS << _BITS) + whole_j + _BIAS)
+    more_i, more_j = math.floor(rest_i + rest_j / 2 + 0.5), math.floor(rest_j + rest_i / 2 + 0.5)
+    more = more_i << _BITS if abs(rest_i) >= abs(rest_j) else more_j
+    return int((widened(face) << 2 * _BITS) + (whole_i + _BIAS << _BITS) + whole_j + _BIAS + more)
 
 
 @inline_no_refcount

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trodden.core.arrays import Floats
-from trodden.core.jit import inline_no_refcount, kernel
+from trodden.core.jit import inline_no_refcount, kernel, unsigned
 
 EARTH_RADIUS = 6_371_008.8
 _QUARTER_DEGREES = np.radians(np.arange(-720, 721) / 4)
@@ -35,8 +35,8 @@ def _sine_and_cosine(degrees: float) -> tuple[float, float]:
 
     The angle is the sum of a quarter degree, which is looked up, and a small rest, for which a short series will do.
     """
-    nearest = int(min(max(degrees, -180.0), 180.0) * 4 + 720.5) if degrees == degrees else 0
-    rest = math.radians(degrees - (nearest - 720) / 4)
+    nearest = unsigned(int(min(max(degrees, -180.0), 180.0) * 4 + 720.5) if degrees == degrees else 0)
+    rest = math.radians(degrees - (nearest - 720.0) / 4)
     sine, cosine = rest - rest**3 * (1 / 6), 1 - rest**2 * (1 / 2 - rest**2 * (1 / 24))
     return _SINES[nearest] * cosine + _COSINES[nearest] * sine, _COSINES[nearest] * cosine - _SINES[nearest] * sine
 
@@ -49,12 +49,16 @@ def to_degrees(points: Floats) -> tuple[Floats, Floats]:
 
 @inline_no_refcount
 def distance(points: NDArray[np.floating], a: int, b: int) -> float:
-    """Return the straight distance between two rows. Over 100 km it is a metre shorter than the great circle."""
+    """Return the straight distance between two rows, which are never counted from the end.
+
+    Over 100 km it is a metre shorter than the great circle.
+    """
     return apart(points, a, points, b)
 
 
 @inline_no_refcount
 def apart(points: NDArray[np.floating], a: int, others: NDArray[np.floating], b: int) -> float:
     """Like `distance`, between rows of two tables."""
+    a, b = unsigned(a), unsigned(b)
     x, y, z = points[a, 0] - others[b, 0], points[a, 1] - others[b, 1], points[a, 2] - others[b, 2]
     return math.sqrt(x * x + y * y + z * z)

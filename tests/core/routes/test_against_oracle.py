@@ -10,9 +10,8 @@ from tests.support import assert_stream_equals_batch, options_of, search, table_
 from trodden.core.routes import growth
 from trodden.core.routes.kind import RouteKind
 from trodden.core.routes.places import h3_lattice
-from trodden.core.routes.places.h3_cells import H3Cells, _enter_cells
+from trodden.core.routes.places.h3_cells import H3Cells, cell_visits
 from trodden.core.routes.places.sphere import to_points
-from trodden.core.routes.visits import Visits
 from trodden.core.times import HOUR, iso
 from trodden.core.window.window import Window
 
@@ -139,19 +138,9 @@ def test_the_lattice_is_h3s(resolution):
 
 
 def keys_at(points, resolution):
-    count = len(points)
-    visits = Visits(
-        *np.zeros((2, count), np.int64), np.zeros((count, 3)), np.zeros(count, np.int64), np.zeros(count, bool)
-    )
-    _enter_cells(
-        h3_lattice.face_frames(resolution),
-        2 * h3_lattice.touching_distance(resolution),
-        points,
-        np.zeros(count, np.int64),
-        np.zeros(count, np.int64),
-        visits,
-    )
-    return visits.keys
+    alone = np.ones(len(points), bool)
+    settings = options_of("routes", {"resolution": resolution})[1]
+    return cell_visits(points, np.zeros(len(points), np.int64), alone, ~alone, settings).keys
 
 
 @pytest.mark.parametrize("seed", range(12))
