@@ -24,7 +24,7 @@ from benchmarks.measure import arguments, call_cost, print_table, process_cost
 from trodden.connectors.roads.cache import _cached, road_map
 from trodden.core.routes.places.sphere import to_points
 from trodden.core.routes.roads import matcher
-from trodden.core.routes.roads.nearby import stretches_near
+from trodden.core.routes.roads.nearby import sections_near
 
 TOWNS = ("porto", "campo-grande", "liechtenstein")
 OPEN_MAP = """
@@ -93,7 +93,7 @@ def taxi_rows(options):
         lines["OSRM", step] = by_device(json.loads(answer.read_text())["trips"])
     # OSRM leaves out what is off the map, where our lines go straight from fix to fix.
     at = to_points(points["lat"].to_numpy(), points["lon"].to_numpy())
-    leave = set(map(str, trip[stretches_near(road_map(roads, "car").graph().segments, at, 250)[0][:, 0] < 0]))
+    leave = set(map(str, trip[sections_near(road_map(roads, "car").graph().segments, at, 250)[0][:, 0] < 0]))
     common = set.intersection(*map(set, lines.values()))
     for which, devices in ("on the map", common - leave), ("all", common):
         for name in "trodden", "OSRM":

@@ -98,8 +98,8 @@ class RoutePasses:
         route, last = route[order], last[order]
         return route, self.visits[last - routes.length[route] + 1], self.visits[last]
 
-    def along(self, streets: "Streets", routes: Routes) -> "Lines":
-        """Return the lines as they follow the streets."""
+    def along(self, streets: "Streets", routes: Routes) -> tuple["Lines", Floats]:
+        """Return the lines as they follow the streets, and the km of each leg."""
         keys = self.trips.columns.get("key", np.broadcast_to(np.int64(-1), self.trips.rows))
         own = keys[self.visits[spans(routes.first_step, routes.length)]]
         return streets.through(own, self.lines(routes)[0], routes.length)
@@ -109,7 +109,7 @@ class RoutePasses:
         slices = [
             routes.take(slice(start, start + _ROUTES_AT_ONCE)) for start in range(0, routes.size, _ROUTES_AT_ONCE)
         ]
-        km = self.executor.map(lambda some: self.along(streets, some).km if streets else self.lines(some)[1], slices)
+        km = self.executor.map(lambda own: self.along(streets, own)[0].km if streets else self.lines(own)[1], slices)
         return np.concatenate([[], *km])
 
 

@@ -15,7 +15,7 @@ from trodden.core.routes.passes import HOURS_A_DAY, RoutePasses
 from trodden.core.routes.places.base import Places
 from trodden.core.routes.places.models import streets_of
 
-_LEG_QUANTILES = ("min", "median", "max")
+_LEG_FIELDS = ("min", "median", "max", "km")
 
 
 class Measures(NamedTuple):
@@ -28,15 +28,16 @@ class Measures(NamedTuple):
     points: Floats
     seconds: Floats
     legs: Floats
+    """A column for each of _LEG_FIELDS. Only lines that have more than a point for each place need the last."""
     hours: pa.Array
     via: pa.Array | None = None
     widths: Floats | None = None
     """For settled routes: how far from the line a trip may be."""
-    leg_km: Floats | None = None
-    """For lines that have more than a point for each place."""
 
 
-def _schema(settings: RouteSettings) -> pa.Schema:
+def _schema(
+    settings: RouteSettings, leg_fields: tuple[str, ...] = _LEG_FIELDS[:-1], settled: bool = False
+) -> pa.Schema:
     number = pa.float64()
     return pa.schema(
         [
@@ -48,8 +49,9 @@ def _schema(settings: RouteSettings) -> pa.Schema:
             ("devices", pa.int64()),
             ("km", number),
             ("line", pa.list_(pa.list_(number, 2))),
+            *([("within", number)] if settled else []),
             ("seconds", pa.struct((name, number) for name in QUANTILES)),
-            ("legs", pa.list_(pa.struct((name, number) for name in _LEG_QUANTILES))),
+            ("legs", pa.list_(pa.struct((name, number) for name in leg_fields))),
             ("hours", pa.list_(pa.int32(), HOURS_A_DAY)),
             ("id", pa.string()),
         ]
@@ -68,12 +70,13 @@ def route_columns(
         return no_routes(places.settings)
     whole, legs = passes.seconds(routes)
     if streets := streets_of(places.settings):
-        drawn = passes.along(streets, routes)
-        corners, points, km, via, leg_km = drawn.lengths, drawn.points, drawn.km, streets.via(drawn), drawn.leg_km
+        drawn, leg_km = passes.along(streets, routes)
+        corners, points, km, via = drawn.lengths, drawn.points, drawn.km, streets.via(drawn)
+        legs = np.column_stack([legs, leg_km.round(3)])
     else:
-        corners, (points, km), via, leg_km = routes.length, passes.lines(routes), None, None
+        corners, (points, km), via = routes.length, passes.lines(routes), None
     hours = hour_counts(passes.hours(routes, query))
-    measures = Measures(passes.devices(routes), km, corners, points, whole, legs, hours, via, leg_km=leg_km)
+    measures = Measures(passes.devices(routes), km, corners, points, whole, legs, hours, via)
     return route_table(routes, step_places, places, measures, units)
 
 
@@ -81,15 +84,18 @@ def route_table(routes: Routes, step_places: Codes, places: Places, measures: Me
     if not routes.size:
         return no_routes(places.settings)
     numbers, used = numbered(step_places[spans(routes.first_step, routes.length)].astype(np.int64))
+    leg_fields = _LEG_FIELDS[: measures.legs.shape[1]]
     columns = {
         "places": lists(routes.length, pa.DictionaryArray.from_arrays(numbers, places.take(used).names())),
+        "via": measures.via,
+        "within": measures.widths,
         "support": routes.support,
         "share": routes.support / units,
         "devices": measures.devices,
         "km": nullable(measures.km),
         "line": lines(measures.corners, measures.points, np.isnan(measures.km)),
         "seconds": quantile_columns(measures.seconds),
-        "legs": lists(routes.length - 1, quantile_columns(measures.legs, _LEG_QUANTILES)),
+        "legs": lists(routes.length - 1, quantile_columns(measures.legs, leg_fields)),
         "hours": measures.hours,
         "id": id_texts(ROUTE, route_hashes(routes.first_step, routes.length, step_places, places)),
     }
@@ -98,10 +104,4 @@ def route_table(routes: Routes, step_places: Codes, places: Places, measures: Me
             ends, distinct_ends = numbered(step_places[steps].astype(np.int64))
             found = places.take(distinct_ends).labels()[ends]
             columns[name] = texts_at(pa.array(labels.names), found)
-    table = pa.Table.from_pydict(columns | {"via": measures.via}, _schema(places.settings))
-    if measures.leg_km is not None:
-        legs = quantile_columns(np.column_stack([measures.legs, measures.leg_km.round(3)]), (*_LEG_QUANTILES, "km"))
-        table = table.set_column(table.column_names.index("legs"), "legs", lists(routes.length - 1, legs))
-    if measures.widths is None:
-        return table
-    return table.add_column(table.column_names.index("line") + 1, "within", pa.array(measures.widths))
+    return pa.Table.from_pydict(columns, _schema(places.settings, leg_fields, measures.widths is not None))

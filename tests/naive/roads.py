@@ -20,16 +20,16 @@ class State(NamedTuple):
     """How much of the edge lies before it."""
 
 
-def stretches_by_distance(graph, point):
-    """For each stretch, the distance of its nearest point, its number, and that point's share of its length."""
+def sections_by_distance(graph, point):
+    """For each section, the distance of its nearest point, its number, and that point's share of its length."""
     nearest = {}
-    for segment, stretch in enumerate(graph.segments.stretches.tolist()):
-        if stretch >= 0:
+    for segment, section in enumerate(graph.segments.sections.tolist()):
+        if section >= 0:
             a, b = graph.segments.points[segment : segment + 2].astype(float)
             share = min(max((point - a) @ (b - a) / ((b - a) @ (b - a)), 0), 1)
-            along = (graph.segments.along[segment] + share * math.dist(a, b)) / graph.edges.metres[stretch]
-            found = math.dist(point, a + share * (b - a)), stretch, min(along, 1)
-            nearest[stretch] = min(nearest.get(stretch, found), found)
+            along = (graph.segments.along[segment] + share * math.dist(a, b)) / graph.edges.metres[section]
+            found = math.dist(point, a + share * (b - a)), section, min(along, 1)
+            nearest[section] = min(nearest.get(section, found), found)
     return sorted(nearest.values())
 
 
@@ -84,11 +84,11 @@ def match(graph, points, seconds):
                 if a.edge != OFF:
                     yield from ((score + outlier + cost, edges + more) for cost, more in drives(a, b))
 
-    layers, near = [], [stretches_by_distance(graph, np.array(point)) for point in points]
+    layers, near = [], [sections_by_distance(graph, np.array(point)) for point in points]
     for fix in range(len(points)):
         states = [State(OFF)]
-        for away, stretch, share in near[fix][:CANDIDATES]:
-            states += [State(2 * stretch, away, share), State(2 * stretch + 1, away, 1 - share)] * (away <= RADIUS)
+        for away, section, share in near[fix][:CANDIDATES]:
+            states += [State(2 * section, away, share), State(2 * section + 1, away, 1 - share)] * (away <= RADIUS)
         best = {state: min(arrivals(fix, state)) for state in states}
         best = {state: (score + own_cost(fix, state), edges) for state, (score, edges) in best.items()}
         limit = min(best.values())[0] + MODEL.beam

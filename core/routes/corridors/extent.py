@@ -2,7 +2,7 @@
 
 Between two sparse fixes a trip may have joined the line anywhere. Trips of which that leaves in doubt whether they
 pass an end count against it, as do those that leave the line on the way or are cut at a turn.
-So ends fall where trips start or stop, or on a stretch where few join or leave.
+So ends fall where trips start or stop, or where few join or leave.
 
 Layout: for each possible end, bit sets over the chains: those that the rule of following.py would count there, and
 those in doubt. A pair of ends then costs a few words.

@@ -93,16 +93,16 @@ class SettledRoutes:
         durations = joined([np.diff(route.times()).T.reshape(-1) for route in listed]).astype(np.float64)
         passes = np.repeat(np.diff(tally.members.starts), routes.length - 1)
         legs = Members(np.arange(durations.size), starts_of(passes)).quantiles(durations, (0, 0.5, 1))
+        leg_km = np.concatenate([[], *(route.leg_metres for route in listed)]) / 1000
         measures = Measures(
             devices=tally.devices,
             km=np.array([line.metres / 1000 for line in lines]).round(3),
             corners=np.array([len(line.points) for line in lines], np.int64),
             points=np.concatenate([np.zeros((0, 3)), *(line.points for line in lines)]),
             seconds=tally.seconds(tally.members),
-            legs=(legs / SECOND).round(3),
+            legs=np.column_stack([legs / SECOND, leg_km]).round(3),
             hours=tally.hours(tally.members, query),
             widths=np.array([route.corridor.width for route in listed]),
-            leg_km=np.concatenate([[], *(route.leg_metres for route in listed)]) / 1000,
         )
         return route_table(routes, steps, places, measures, len(self.followers.trips))
 

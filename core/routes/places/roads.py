@@ -1,4 +1,4 @@
-"""Directed stretches of road as places, and cells wherever a trip leaves the map.
+"""Directed sections of road as places, and cells wherever a trip leaves the map.
 
 Trips are matched to the map (roads/), and only their cells are smoothed and aligned. As with cells, a trip
 that comes back on itself is split at its farthest point, so that a shuttle is a trip each way.
@@ -16,7 +16,7 @@ from trodden.core.routes.places.base import PlaceModel, Places
 from trodden.core.routes.places.h3_cells import H3Cells, cell_visits
 from trodden.core.routes.places.sphere import distance, to_points
 from trodden.core.routes.roads.matcher import match
-from trodden.core.routes.roads.nearby import stretches_near
+from trodden.core.routes.roads.nearby import sections_near
 from trodden.core.routes.roads.profiles import RoadMap
 from trodden.core.routes.roads.streets import ROAD, Streets, edges_of
 from trodden.core.routes.roads.viterbi import RADIUS
@@ -76,19 +76,19 @@ class Roads(PlaceModel):
         return self._entered(to_points(positions["lat"], positions["lon"]), order * 10 * MINUTE, order == 0).keys
 
     def locate(self, event: Columns) -> Ints:
-        stretch = self._near(event, RADIUS, 1)[0]
-        return ROAD | _EITHER_WAY | 2 * stretch if stretch[0] >= 0 else self._cells.locate(event)
+        section = self._near(event, RADIUS, 1)[0]
+        return ROAD | _EITHER_WAY | 2 * section if section[0] >= 0 else self._cells.locate(event)
 
     def directions(self, key: int) -> list[int]:
         return [key ^ _EITHER_WAY, key ^ _EITHER_WAY | 1] if key >= ROAD | _EITHER_WAY else [key]
 
     def _near(self, position: Columns, radius: float, most: int) -> tuple[Ints, Floats]:
         point = to_points(position["lat"], position["lon"])
-        stretches, metres = stretches_near(self._roads.graph().segments, point, radius, most)
-        return stretches[0], metres[0]
+        sections, metres = sections_near(self._roads.graph().segments, point, radius, most)
+        return sections[0], metres[0]
 
     def centres(self, keys: Ints) -> Floats:
-        """Return the middle of a stretch's middle segment."""
+        """Return the middle of a section's middle segment."""
         graph, edges, centres = self._roads.graph(), edges_of(keys), np.empty((keys.size, 3))
         on_roads, points = edges[edges >= 0], graph.segments.points
         twice = graph.edges.vertices[on_roads].astype(np.int64) + graph.edges.vertices[on_roads ^ 1]
@@ -109,10 +109,10 @@ class Roads(PlaceModel):
         return streets.of_places(keys) == street if (street := streets.number_of(name)) >= 0 else None
 
     def meant_by_position(self, keys: Ints, position: Columns) -> Mask:
-        """Flag the nearest of the stretches and those nearly as near, such as the other side of the road."""
-        own, (stretches, metres) = edges_of(keys) >> 1, self._near(position, _MEANT_WITHIN, _LOOKED_AT)
-        is_used = (stretches >= 0) & np.isin(stretches, own)
-        meant = np.isin(own, stretches[is_used & (metres <= metres[is_used].min(initial=math.inf) + _ALSO_MEANT)])
+        """Flag the nearest of the sections and those nearly as near, such as the other side of the road."""
+        own, (sections, metres) = edges_of(keys) >> 1, self._near(position, _MEANT_WITHIN, _LOOKED_AT)
+        is_used = (sections >= 0) & np.isin(sections, own)
+        meant = np.isin(own, sections[is_used & (metres <= metres[is_used].min(initial=math.inf) + _ALSO_MEANT)])
         if not meant.any():
             meant[keys < ROAD] = self._cells.meant_by_position(keys[keys < ROAD], position)
         return meant
@@ -138,7 +138,7 @@ class Roads(PlaceModel):
         visited[off] = cells
 
     def why_no_trips(self) -> str:
-        return self._cells.why_no_trips().replace("changed cells", "went from one stretch of road to another")
+        return self._cells.why_no_trips().replace("changed cells", "went from one section of road to another")
 
     def account(self, trips: Runs | None) -> tuple[dict[str, object], list[str]]:
         """Say how much of the trips' distance is on roads, and whose map it is: as JSON, and as notes."""
@@ -154,7 +154,7 @@ class Roads(PlaceModel):
     def _why_unmatched(self, keys: Ints) -> str:
         cells, counts = np.unique(keys[(keys >= 0) & (keys < ROAD)], return_counts=True)
         checked = cells[np.searchsorted(np.cumsum(counts), np.linspace(1, counts.sum(), _CELLS_CHECKED))]
-        near = stretches_near(self._roads.graph().segments, self._cells.centres(checked), _MAPPED_WITHIN)[0]
+        near = sections_near(self._roads.graph().segments, self._cells.centres(checked), _MAPPED_WITHIN)[0]
         if (near >= 0).mean() < 0.5:
             return f"Most of the rest is far from the roads in {self._roads.name}: is it too small, or of another area?"
         return f"Most of the rest is on the map, but off its ways for travel = {self._settings.travel}: is that right?"

@@ -2,8 +2,8 @@
 
 Once for each map:
     profiles.py   which ways each `travel` uses, and what a metre of each costs (loads without Numba)
-    graph.py      cuts ways into stretches, and holds all of a map's arrays
-    nearby.py     the index that finds the stretches near a point
+    graph.py      cuts ways into sections, and holds all of a map's arrays
+    nearby.py     the index that finds the sections near a point
     hierarchy.py  the contraction hierarchy that finds cheapest paths
 
 For each trip:

@@ -1,7 +1,7 @@
 """A road map as arrays, and how ways become them.
 
-Ways are cut into *stretches* at their junctions, and long ones again into even parts, so that a route can start and end
-near where its trips do. Stretch s has two *edges*: 2s along its way and 2s + 1 against it. Every edge can be driven;
+Ways are cut into *sections* at their junctions, and long ones again into even parts, so that a route can start and end
+near where its trips do. Section s has two *edges*: 2s along its way and 2s + 1 against it. Every edge can be driven;
 the wrong way only costs more. A *segment* is the straight line from one vertex to the next, and has the first's number.
 
 Invariant: the arrays depend only on the ways and their order, and no segment is longer than LONGEST_SEGMENT.
@@ -20,7 +20,7 @@ from trodden.core.routes.places.sphere import to_points
 from trodden.core.routes.roads.hierarchy import COST_A_METRE, Hierarchy, contract
 from trodden.core.routes.roads.nearby import LONGEST_SEGMENT, Segments, index_segments
 
-_LONGEST_STRETCH = 200  # metres, give or take a segment
+_LONGEST_SECTION = 200  # metres, give or take a segment
 _TURNING_IN = 100  # metres added to each edge that goes the wrong way, or a very short one would be a cheap U-turn
 _VERTICES_AT_ONCE = 2**19
 
@@ -45,9 +45,9 @@ class Edges(NamedTuple):
     """The vertex at which it starts."""
     costs: Codes
     metres: Floats
-    """By stretch."""
+    """By section."""
     streets: Codes
-    """By stretch."""
+    """By section."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,18 +60,18 @@ class RoadGraph:
 
 def build_graph(ways: Ways, progress: Callable[[int, int], None]) -> RoadGraph:
     junctions, count = _junctions(ways)
-    names, parts, vertices, stretches = ways.names, [], 0, 0
+    names, parts, vertices, sections = ways.names, [], 0, 0
     bounds = np.searchsorted(ways.starts, np.arange(0, ways.starts[-1], _VERTICES_AT_ONCE))
     for first, end in pairwise(np.unique(np.append(bounds, ways.streets.size)).tolist()):
-        by_vertex, by_stretch, count = _stretches(ways, first, end, junctions, count)
-        by_vertex["stretches"][by_vertex["stretches"] >= 0] += stretches
-        by_stretch["vertices"] += vertices
-        vertices, stretches = vertices + len(by_vertex["points"]), stretches + len(by_stretch["metres"])
-        parts.append((by_vertex, by_stretch))
+        by_vertex, by_section, count = _sections(ways, first, end, junctions, count)
+        by_vertex["sections"][by_vertex["sections"] >= 0] += sections
+        by_section["vertices"] += vertices
+        vertices, sections = vertices + len(by_vertex["points"]), sections + len(by_section["metres"])
+        parts.append((by_vertex, by_section))
     del ways, junctions  # a country's are a gigabyte
-    by_vertex, by_stretch = (concat_rows(columns) for columns in zip(*parts, strict=True))
+    by_vertex, by_section = (concat_rows(columns) for columns in zip(*parts, strict=True))
     del parts
-    edges = Edges(**{name: values.reshape(-1) for name, values in by_stretch.items()})
+    edges = Edges(**{name: values.reshape(-1) for name, values in by_section.items()})
     return RoadGraph(index_segments(**by_vertex), edges, contract(edges.tails, edges.costs, progress), names)
 
 
@@ -86,8 +86,8 @@ def _junctions(ways: Ways) -> tuple[Codes, int]:
     return numbers, shared.size
 
 
-def _stretches(ways: Ways, first: int, end: int, junctions: Codes, count: int) -> tuple[Columns, Columns, int]:
-    """Cut some of the ways. Return columns by vertex and by stretch, and the count of junctions with the new ones."""
+def _sections(ways: Ways, first: int, end: int, junctions: Codes, count: int) -> tuple[Columns, Columns, int]:
+    """Cut some of the ways. Return columns by vertex and by section, and the count of junctions with the new ones."""
     rows, starts = slice(ways.starts[first], ways.starts[end]), ways.starts[first : end + 1] - ways.starts[first]
     corners = to_points(ways.degrees[rows, 1], ways.degrees[rows, 0])
     steps = np.diff(corners, axis=0, append=corners[-1:])
@@ -103,7 +103,7 @@ def _stretches(ways: Ways, first: int, end: int, junctions: Codes, count: int) -
 
     at_junctions, passed = along[junction >= 0], np.cumsum(junction >= 0) - 1
     between = np.maximum(np.diff(at_junctions, append=at_junctions[-1]), 1e-9)[passed]
-    part = np.floor((along - at_junctions[passed]) / between * np.ceil(between / _LONGEST_STRETCH))
+    part = np.floor((along - at_junctions[passed]) / between * np.ceil(between / _LONGEST_SECTION))
     cuts = np.flatnonzero(changes(part) & (junction < 0))
     junction[cuts] = count + np.arange(cuts.size)
 
@@ -116,9 +116,9 @@ def _stretches(ways: Ways, first: int, end: int, junctions: Codes, count: int) -
     by_vertex = {
         "points": points.astype(np.float32),
         "along": (along - along[marks][passed]).astype(np.float32),
-        "stretches": np.where(opens, np.cumsum(opens) - 1, -1)[passed].astype(np.int32),
+        "sections": np.where(opens, np.cumsum(opens) - 1, -1)[passed].astype(np.int32),
     }
-    by_stretch = {
+    by_section = {
         "tails": junction[ends].astype(np.int32),
         "vertices": ends.astype(np.int32),
         "costs": np.ceil(
@@ -127,4 +127,4 @@ def _stretches(ways: Ways, first: int, end: int, junctions: Codes, count: int) -
         "metres": metres,
         "streets": ways.streets[way],
     }
-    return by_vertex, by_stretch, count + cuts.size
+    return by_vertex, by_section, count + cuts.size

@@ -1,4 +1,4 @@
-"""The stretches near a point, by spatial hashing (Teschner et al., 2003).
+"""The sections near a point, by spatial hashing (Teschner et al., 2003).
 
 Space is cut into cubes, so no pole or antimeridian is special. A segment is listed once, in the bucket of the cube
 that holds its middle. Cubes may share a bucket, which costs time and changes no result.
@@ -17,25 +17,25 @@ from trodden.core.jit import inline_no_refcount, kernel
 
 LONGEST_SEGMENT = 64  # metres
 _CUBE = 128
-# The columns of a match: how far AWAY the nearest point of a STRETCH is, how far ALONG the stretch, and where.
-AWAY, STRETCH, ALONG, X, Y, Z = range(6)
+# The columns of a match: how far AWAY the nearest point of a SECTION is, how far ALONG the section, and where.
+AWAY, SECTION, ALONG, X, Y, Z = range(6)
 
 
 class Segments(NamedTuple):
     points: NDArray[np.float32]
     """x, y, z by vertex."""
     along: NDArray[np.float32]
-    """Metres from the start of the segment's stretch."""
-    stretches: Codes
+    """Metres from the start of the segment's section."""
+    sections: Codes
     """By segment. The last vertex of a way starts none, and has -1."""
     bucket_starts: Codes
     listed: Codes
     """The segments, bucket by bucket."""
 
 
-def index_segments(points: NDArray[np.float32], along: NDArray[np.float32], stretches: Codes) -> Segments:
-    bucket_starts = np.zeros(2 ** (stretches.size // 2).bit_length() + 1, np.int32)
-    segments = Segments(points, along, stretches, bucket_starts, np.empty(np.count_nonzero(stretches >= 0), np.int32))
+def index_segments(points: NDArray[np.float32], along: NDArray[np.float32], sections: Codes) -> Segments:
+    bucket_starts = np.zeros(2 ** (sections.size // 2).bit_length() + 1, np.int32)
+    segments = Segments(points, along, sections, bucket_starts, np.empty(np.count_nonzero(sections >= 0), np.int32))
     _fill_buckets(segments)
     return segments
 
@@ -56,7 +56,7 @@ def _fill_buckets(segments: Segments) -> None:
     points, starts = segments.points, segments.bucket_starts
     for fills in (False, True):
         for at in range(len(points) - 1):
-            if segments.stretches[at] >= 0:
+            if segments.sections[at] >= 0:
                 i, j = _cube((points[at, 0] + points[at + 1, 0]) / 2), _cube((points[at, 1] + points[at + 1, 1]) / 2)
                 bucket = _bucket(starts, i, j, _cube((points[at, 2] + points[at + 1, 2]) / 2))
                 starts[bucket] += -1 if fills else 1
@@ -78,13 +78,13 @@ def project(points: NDArray[np.float32], segment: int, x: float, y: float, z: fl
 
 
 @inline_no_refcount
-def _is_ahead(away: float, stretch: int, matches: Floats, row: int) -> bool:
-    return bool(away < matches[row, AWAY] or (away == matches[row, AWAY] and stretch < matches[row, STRETCH]))
+def _is_ahead(away: float, section: int, matches: Floats, row: int) -> bool:
+    return bool(away < matches[row, AWAY] or (away == matches[row, AWAY] and section < matches[row, SECTION]))
 
 
 @inline_no_refcount
 def find_nearest(segments: Segments, x: float, y: float, z: float, radius: float, matches: Floats) -> int:
-    """Fill `matches` with the nearest stretches within the radius, by distance and then number. Return how many."""
+    """Fill `matches` with the nearest sections within the radius, by distance and then number. Return how many."""
     count, reach, points = 0, radius + LONGEST_SEGMENT / 2 + 2, segments.points
     for i in range(_cube(x - reach), _cube(x + reach) + 1):
         for j in range(_cube(y - reach), _cube(y + reach) + 1):
@@ -95,29 +95,29 @@ def find_nearest(segments: Segments, x: float, y: float, z: float, radius: float
                     squared, along, near_x, near_y, near_z = project(points, segment, x, y, z)
                     if squared > radius * radius:
                         continue
-                    away, stretch, at = math.sqrt(squared), segments.stretches[segment], 0
-                    while at < count and matches[at, STRETCH] != stretch:
+                    away, section, at = math.sqrt(squared), segments.sections[segment], 0
+                    while at < count and matches[at, SECTION] != section:
                         at += 1
-                    at = min(at, len(matches) - 1)  # the stretch's own row, else a free one, else the farthest
+                    at = min(at, len(matches) - 1)  # the section's own row, else a free one, else the farthest
                     if at == count:
                         count += 1
-                    elif not _is_ahead(away, stretch, matches, at):
+                    elif not _is_ahead(away, section, matches, at):
                         continue
-                    while at and _is_ahead(away, stretch, matches, at - 1):
+                    while at and _is_ahead(away, section, matches, at - 1):
                         for column in range(Z + 1):
                             matches[at, column] = matches[at - 1, column]
                         at -= 1
-                    matches[at, AWAY], matches[at, STRETCH] = away, stretch
+                    matches[at, AWAY], matches[at, SECTION] = away, section
                     matches[at, ALONG] = segments.along[segment] + along
                     matches[at, X], matches[at, Y], matches[at, Z] = near_x, near_y, near_z
     return count
 
 
-def stretches_near(segments: Segments, points: Floats, radius: float, most: int = 1) -> tuple[Ints, Floats]:
-    """Return a row for each point with its nearest stretches, padded with -1, and another with their distances."""
+def sections_near(segments: Segments, points: Floats, radius: float, most: int = 1) -> tuple[Ints, Floats]:
+    """Return a row for each point with its nearest sections, padded with -1, and another with their distances."""
     matches = np.full((len(points), most, Z + 1), -1.0)
     _match_each(segments, np.array(points, np.float64, order="C"), float(radius), matches)
-    return matches[:, :, STRETCH].astype(np.int64), matches[:, :, AWAY]
+    return matches[:, :, SECTION].astype(np.int64), matches[:, :, AWAY]
 
 
 @kernel

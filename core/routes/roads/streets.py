@@ -15,13 +15,13 @@ from trodden.core.jit import inline_no_refcount, kernel
 from trodden.core.routes.places.sphere import to_degrees
 from trodden.core.routes.roads.graph import Edges
 from trodden.core.routes.roads.matcher import match
-from trodden.core.routes.roads.nearby import Segments, project, stretches_near
+from trodden.core.routes.roads.nearby import Segments, project, sections_near
 from trodden.core.routes.roads.profiles import RoadMap
 from trodden.core.times import MINUTE
 
 ROAD = 1 << 60
 _MOST_VIA, _LEAST_SHARE = 3, 0.1  # of a line's length
-_NAMED_WITHIN, _LOOKED_AT = 100, 16  # metres, and stretches
+_NAMED_WITHIN, _LOOKED_AT = 100, 16  # metres, and sections
 
 
 class Lines(NamedTuple):
@@ -31,8 +31,6 @@ class Lines(NamedTuple):
     points: Floats
     streets: Codes
     """The street from each point to the next, or -1."""
-    leg_km: Floats | None = None
-    """For lines through waypoints: from each of those to the next of its line."""
 
     @property
     def steps(self) -> Floats:
@@ -70,14 +68,14 @@ class Streets:
 
     def nearest(self, points: Floats) -> pa.Array:
         """Return the name of the nearest street that has one and is close to each point, or null."""
-        streets = self._of_edges(2 * stretches_near(self._graph.segments, points, _NAMED_WITHIN, _LOOKED_AT)[0])
+        streets = self._of_edges(2 * sections_near(self._graph.segments, points, _NAMED_WITHIN, _LOOKED_AT)[0])
         first = streets[np.arange(len(points)), (streets >= 0).argmax(axis=1)]
         return self._graph.names.take(pa.array(first, mask=first < 0))
 
-    def through(self, keys: Ints, waypoints: Floats, lengths: Ints) -> Lines:
-        """Draw lines, each through the next `lengths[l]` waypoints."""
+    def through(self, keys: Ints, waypoints: Floats, lengths: Ints) -> tuple[Lines, Floats]:
+        """Draw lines, each through the next `lengths[l]` waypoints. Also return the km of each leg between two."""
         lines, before, _ = self._followed(edges_of(keys), waypoints, starts_of(lengths))
-        return lines._replace(leg_km=np.delete(np.bincount(before, lines.steps), np.cumsum(lengths) - 1) / 1000)
+        return lines, np.delete(np.bincount(before, lines.steps), np.cumsum(lengths) - 1) / 1000
 
     def whole_lines(self, keys: Ints) -> list[list[list[float]] | None]:
         """Return the line of each place as longitudes and latitudes, or None if it is not on a road."""
@@ -137,7 +135,7 @@ class Streets:
 
 @inline_no_refcount
 def _place_on(segments: Segments, edges: Edges, edge: int, points: Floats, row: int) -> tuple[float, ...]:
-    """Return how far along an edge's stretch its nearest point to a row of `points` is, and that point."""
+    """Return how far along an edge's section its nearest point to a row of `points` is, and that point."""
     first, last = edges.vertices[edge & ~1], edges.vertices[edge | 1]
     least, best = math.inf, (0.0, 0.0, 0.0, 0.0)
     for step in range(last - first):

@@ -1,6 +1,6 @@
 """Map matching by a hidden Markov model (Newson and Krumm, 2009), decoded by Viterbi's algorithm with a beam.
 
-A fix's states are both edges of each stretch near it, and one for being off the map. The model is in costs, which are
+A fix's states are both edges of each section near it, and one for being off the map. The model is in costs, which are
 negative log likelihoods: a state costs more the further it is from its fix, and a move what its cheapest path costs.
 Since moves add up along a path, one search from all states of a fix finds the best way into all states of the next.
 A single fix near a road may be passed over as an outlier.
@@ -21,12 +21,12 @@ from trodden.core.jit import helper, inline_no_refcount, kernel
 from trodden.core.routes.places.sphere import distance
 from trodden.core.routes.roads.graph import Edges
 from trodden.core.routes.roads.hierarchy import COST_A_METRE, FARTHEST, NO_WAY, Hierarchy, Search, clear, select, sweep
-from trodden.core.routes.roads.nearby import ALONG, AWAY, STRETCH, Segments, X, Z, find_nearest
+from trodden.core.routes.roads.nearby import ALONG, AWAY, SECTION, Segments, X, Z, find_nearest
 from trodden.core.times import SECOND
 
 OFF, ANY = -1, -2
 """In place of an edge: off the map, and a first state that is not yet chosen."""
-RADIUS, CANDIDATES = 60.0, 8  # metres, and stretches
+RADIUS, CANDIDATES = 60.0, 8  # metres, and sections
 FAR = 250.0  # metres from every road, beyond which a fix is never an outlier
 _LONG_ENOUGH = 75.0  # seconds; with more, leaving the map would cost less than an outlier
 
@@ -151,12 +151,12 @@ def _add_states(edges: Edges, matches: Floats, found: int, fix: int, first: int,
     states[first, _EDGE], states[first, _FIX] = OFF, fix
     for at in range(2 * found):
         state, match, is_against = first + 1 + at, at >> 1, at & 1
-        stretch = int(matches[match, STRETCH])
+        section = int(matches[match, SECTION])
         for column in range(Z + 1):
             matched[state, column] = matches[match, column]
-        share = min(matches[match, ALONG] / edges.metres[stretch], 1.0)
-        states[state, _EDGE], states[state, _FIX] = 2 * stretch + is_against, fix
-        states[state, _DONE] = int(edges.costs[2 * stretch + is_against] * (1 - share if is_against else share))
+        share = min(matches[match, ALONG] / edges.metres[section], 1.0)
+        states[state, _EDGE], states[state, _FIX] = 2 * section + is_against, fix
+        states[state, _DONE] = int(edges.costs[2 * section + is_against] * (1 - share if is_against else share))
     return first + 1 + 2 * found
 
 

@@ -4,7 +4,7 @@ Between two sparse fixes the matcher takes the fastest path. If a fleet keeps to
 between the two by where their fixes happened to fall, and neither count is true. So each gap is put to a vote, in the
 manner of history-based route inference (Zheng et al., "Reducing uncertainty of low-sampling-rate trajectories", 2012).
 The voters are trips that pass both ends of the gap, and each approves of every way that holds all its fixes there.
-A single fix close to the winner is overruled too, if its stretch is very short or hardly anyone takes it.
+A single fix close to the winner is overruled too, if its section is very short or hardly anyone takes it.
 
 Layout: `by_place` lists the visits to each place, trip by trip. `hashes` are running sums, so two ways compare at once.
 

@@ -64,7 +64,7 @@ class SegmentsView(CountingView):
 
         def along(streets: "Streets", rows: Ints, ends: Floats) -> "Lines":
             keys = places.keys[np.stack([tails[rows], heads[rows]], axis=1).reshape(-1)]
-            return streets.through(keys, ends.reshape(-1, 3), np.full(rows.size, 2))
+            return streets.through(keys, ends.reshape(-1, 3), np.full(rows.size, 2))[0]
 
         def described(best: Ints, members: Members) -> dict[str, Any]:
             line, own = entries(members), micros[members.items]

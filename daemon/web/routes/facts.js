@@ -4,7 +4,7 @@ const CELL = /^(8[0-9a-f]{14}|road:\d+)$/;
 const POSITION = /^ *(-?[\d.]+) *, *(-?[\d.]+) *$/;
 const COMPASS = ["north", "north-east", "east", "south-east", "south", "south-west", "west", "north-west"];
 
-/** A cell or a stretch of road, whose name says nothing to a reader. */
+/** A cell or a section of road, whose name says nothing to a reader. */
 export const isCell = (name) => CELL.test(name);
 export const hasNames = (route) => !(route.line && isCell(route.places[0]));
 export const latLon = ([lon, lat]) => `${lat.toFixed(4)},${lon.toFixed(4)}`;

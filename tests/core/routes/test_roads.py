@@ -325,7 +325,7 @@ def test_every_form_of_a_map_gives_the_same_answer(write, tmp_path):
         assert mine(vans(), form).patterns == mine(vans(), write()).patterns
 
 
-def test_a_missing_node_costs_only_its_own_stretches(write):
+def test_a_missing_node_costs_only_its_own_sections(write):
     [route] = answer = mine(vans(every=1), write(missing=[(600, 2300)]))
     assert (route["support"], route["via"]) == (5, STREETS)
     assert answer["roads"]["matched"] == pytest.approx(0.77, abs=0.05)
