@@ -220,6 +220,8 @@ def _from_numbers(numbers: NDArray[Any], conventions: Conventions) -> Ints:
         return _from_local(_scaled(np.rint((np.minimum(sizes, 1e9) - _EXCEL_EPOCH) * (DAY / 1000)), np.array(1)), zone)
     if unit in _UNITS:
         return _scaled(numbers, np.array(_UNITS.index(unit)))
+    if sizes.max(initial=0) < _UNIT_STARTS[0]:  # all are seconds, as is usual
+        return _scaled(numbers, np.array(0))
     micros = _scaled(numbers, np.searchsorted(_UNIT_STARTS, sizes, "right"))
     # As milliseconds, 20260514080000 would be in the 27th century.
     if (compact := (sizes >= 1.9e13) & (sizes < 2.2e13)).any():

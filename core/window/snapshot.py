@@ -15,7 +15,7 @@ from __future__ import annotations
 import ctypes
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Generic, NamedTuple, TypeVar, cast
@@ -197,7 +197,12 @@ class Snapshot(ABC, Generic[S]):
 
     def unit_parts(self, executor: SearchExecutor) -> list[Runs]:
         """Return the same units in parts, without the copy that joins them."""
-        return self._selected(self._all_unit_parts(executor))
+        return list(self.unit_parts_in_turn(executor))
+
+    def unit_parts_in_turn(self, executor: SearchExecutor) -> Iterator[Runs]:
+        """Yield those parts. One with dead stretches is a copy, whose memory the next can then take."""
+        for part in self._marked_parts(None, executor):
+            yield from self._selected([part.where(part.origins >= 0)])
 
     def table(self, table: Table, executor: SearchExecutor) -> Runs | None:
         """Like `units`, for a further table. Its origins are those of the units, and `where` is not applied."""

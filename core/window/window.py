@@ -206,6 +206,10 @@ class Window(Generic[S]):
             return []
         probes = probes if is_early.all() else take_rows(probes, is_early)
         partition_keys, times = self._kind.partition_keys(probes), probes["time"]
+        # Nor can a key above all that are stored, as is that of a new session.
+        if not (is_old := partition_keys <= max(masked.chunk.partition_keys[-1] for masked in self._chunks)).any():
+            return []
+        partition_keys, times = partition_keys[is_old], times[is_old]
         if (order := order_by(partition_keys, times)) is not None:
             partition_keys, times = partition_keys[order], times[order]
         earliest, latest, touched = int(times.min()) - reach, int(times.max()) + reach, []

@@ -51,7 +51,7 @@ class SessionCounts(Counters[SessionSettings, PatternQuery]):
     def build(self, snapshot: Snapshot[SessionSettings], query: PatternQuery, executor: SearchExecutor) -> None:
         type(self).__init__(self)
         self.snapshot, self.query = snapshot, query
-        for units in snapshot.unit_parts(executor):
+        for units in snapshot.unit_parts_in_turn(executor):
             executor.check()
             if not self._add(units, snapshot, query, 1):
                 raise too_many_values(query, self._codes.size - 1)
