@@ -14,12 +14,13 @@ from trodden.core.answering.columns import QUANTILES
 from trodden.core.arrays import Codes, Floats, Ints, Runs, changes, spans, starts_of
 from trodden.core.errors import UsageError
 from trodden.core.executor import SearchExecutor
-from trodden.core.jit import StopFlag, helper, kernel, stopped
+from trodden.core.jit import StopFlag, helper, highest_bit, kernel, stopped
 from trodden.core.routes.growth import Routes
 from trodden.core.routes.options import RouteQuery
 from trodden.core.routes.quantile import quantile
 from trodden.core.routes.tree import TrajectoryTree
 from trodden.core.times import HOUR, SECOND
+from trodden.core.window.dedup import scrambled
 from trodden.core.window.time_range import clock_times
 
 if TYPE_CHECKING:
@@ -65,17 +66,18 @@ class RoutePasses:
         self.executor.check()
         return counts
 
-    def lines(self, routes: Routes) -> tuple[Floats, Floats]:
-        """Return the median point of entry into each place, and each route's km. Both are NaN for given places."""
+    def lines(self, routes: Routes, most: int = 2**62) -> tuple[Floats, Floats]:
+        """Return the median point of entry into each place, and each route's km. Both are NaN for given places.
+
+        Of a route with over `most` passes, about that many are read, or down to half.
+        """
         # Where a route has the same passes as the next, longer one, its line is the end of that one's.
         is_longest = np.roll(changes(routes.start) | changes(routes.end), -1) | (np.diff(routes.length, append=0) <= 0)
         longest = routes.take(is_longest)
         points = np.full((3, longest.length.sum()), np.nan)
-        for axis, medians in zip("xyz", points, strict=True):
-            if axis in self.trips.columns:
-                _median_at_places(
-                    self.tree, self.ends, longest, self.visits, self.trips[axis], medians, self.executor.flag
-                )
+        if "x" in self.trips.columns:
+            axes, times = (self.trips["x"], self.trips["y"], self.trips["z"]), self.trips["time"]
+            _median_at_places(self.tree, self.ends, longest, self.visits, times, most, axes, points, self.executor.flag)
         self.executor.check()
         ends = np.cumsum(longest.length)[np.cumsum(is_longest) - is_longest]
         rows, firsts = spans(ends - routes.length, routes.length), starts_of(routes.length)[:-1]
@@ -202,17 +204,41 @@ def _measure_times(
 
 @kernel
 def _median_at_places(
-    tree: TrajectoryTree, ends: Codes, routes: Routes, visits: Ints, values: Floats, medians: Floats, stop: StopFlag
+    tree: TrajectoryTree,
+    ends: Codes,
+    routes: Routes,
+    visits: Ints,
+    times: Ints,
+    most: int,
+    axes: tuple[Floats, Floats, Floats],
+    medians: Floats,
+    stop: StopFlag,
 ) -> None:
-    """Write the median of `values`, which are by visit, over the passes at each place of each route."""
+    """Write the median of each of `axes`, which are by visit, over the passes at each place of each route."""
     steps, scratch = np.empty(visits.size, np.int64), np.empty(visits.size)
     filled = 0
     for route in range(routes.length.size):
         if stopped(stop):
             return
         lasts = _last_steps(tree, ends[routes.start[route] : routes.end[route]], steps)
+        lasts = lasts[: _sample(lasts, visits, times, most)]
         for back in range(routes.length[route] - 1, -1, -1):
-            for at, last in enumerate(lasts):
-                scratch[at] = values[visits[last - back]]
-            medians[filled] = quantile(scratch[: lasts.size], 0.5)
+            for axis in range(3):
+                for at, last in enumerate(lasts):
+                    scratch[at] = axes[axis][visits[last - back]]
+                medians[axis, filled] = quantile(scratch[: lasts.size], 0.5)
             filled += 1
+
+
+@helper
+def _sample(lasts: Ints, visits: Ints, times: Ints, most: int) -> int:
+    """Move a sample of the passes to the front, and return its size.
+
+    It is chosen by a hash of their times, so that it does not depend on their order, and a few more seldom change it.
+    """
+    count, mask = 0, (1 << highest_bit((lasts.size - 1) // most) + 1) - 1
+    for last in lasts:
+        if not scrambled(times[visits[last]]) & mask:
+            lasts[count] = last
+            count += 1
+    return count or lasts.size

@@ -35,6 +35,7 @@ from trodden.core.times import SECOND
 
 _FIRST_BATCH = 64
 _READ_TO_RANK = 16_384  # trips, at most
+_READ_TO_SEED = 1024  # passes
 _CONVINCING = 64  # passes, from which an estimate is not twice the truth
 _SHORTEST_REST = 1000  # metres at resolution 9
 _SEED_GRID = 8  # metres at resolution 9
@@ -142,7 +143,7 @@ class SettledRoutes:
             return progress
         # Rounded, so that a few more passes seldom move a seed, and what followers.py knows of it still holds.
         grid = self.places.settings.scaled(_SEED_GRID)
-        points = (replace(self.passes, executor=executor).lines(batch)[0] / grid).round() * grid
+        points = (replace(self.passes, executor=executor).lines(batch, _READ_TO_SEED)[0] / grid).round() * grid
         seeds = map(Line.through, np.split(points, np.cumsum(batch.length)[:-1]))
         found = executor.map(self._settled_parts, list(map(Candidate, seeds, batch.support.tolist())))
         routes = [*listed, *chain.from_iterable(found)]

@@ -37,10 +37,10 @@ class _Trips(NamedTuple):
     visited: Codes
     has_fix: Mask
     entries: NDArray[np.float32]
-    trip_ends: Ints
+    trip_ends: Codes
     """For each visit, where its trip ends."""
     hashes: Ints
-    by_place: Ints
+    by_place: Codes
     place_starts: Ints
 
 
@@ -48,33 +48,39 @@ def with_voted_ways(trips: Runs) -> Runs:
     """Return the trips with each gap filled as the vote says. The visits that they gain are timed as the winner's."""
     if "has_fix" not in trips.columns or not (trips.heads["fix_seconds"] * SECOND >= LEAST_GAP).any():
         return trips
+    return _refilled(trips, *gaps.T) if (gaps := _outvoted(trips)).size else trips
+
+
+def _outvoted(trips: Runs) -> Ints:
+    """Return a row for each gap that changes, in order: the visits at its two ends, and those of its winner."""
     order = np.argsort(trip_hashes(trips))
-    rows, starts = spans(trips.starts[order], trips.lengths[order]), starts_of(trips.lengths[order])
+    lengths, is_sparse = trips.lengths[order], trips.heads["fix_seconds"][order] * SECOND >= LEAST_GAP
+    rows, starts = spans(trips.starts[order], lengths).astype(np.int32), starts_of(lengths)
     visited, keys = numbered(trips["key"][rows])
     hashes, place_starts = starts_of(hashed(keys)[visited]), starts_of(np.bincount(visited))
-    trip_ends, by_place = np.repeat(starts[1:], trips.lengths[order]), np.empty(rows.size, np.int64)
     entries = np.stack([trips[axis][rows] for axis in "xyz"], axis=1)
+    trip_ends, by_place = np.repeat(starts[1:].astype(np.int32), lengths), np.empty_like(rows)
     voting = _Trips(visited, trips["has_fix"][rows], entries, trip_ends, hashes, by_place, place_starts)
-    is_sparse = trips.heads["fix_seconds"][order] * SECOND >= LEAST_GAP
     gaps = np.empty((np.count_nonzero(voting.has_fix), 4), np.int64)
-    gaps = gaps[: _vote(voting, starts, is_sparse, gaps)]
-    return _refilled(trips, *rows[gaps[np.argsort(rows[gaps[:, 0]])]].T) if gaps.size else trips
+    gaps = rows[gaps[: _vote(voting, starts, is_sparse, gaps)]].astype(np.int64)
+    return gaps[np.argsort(gaps[:, 0])]
 
 
 def _refilled(trips: Runs, first: Ints, last: Ints, winner_first: Ints, winner_last: Ints) -> Runs:
     """Put the visits between each winner's two in place of those between `first` and `last`."""
-    counts, gained, times = np.ones(trips.rows, np.int64), winner_last - winner_first - 1, trips["time"]
-    counts[spans(first + 1, last - first - 1)] = 0
-    counts[first] += gained
-    own, starts = np.repeat(np.arange(trips.rows), counts), starts_of(counts)
-    new, copied = spans(starts[first] + 1, gained), spans(winner_first + 1, gained)
-    own[new] += 1
-    columns, gap = take_rows(trips.columns, own), np.repeat(np.arange(first.size), gained)
-    for name in ("key", "x", "y", "z"):
-        columns[name][new] = trips[name][copied]
+    gained, times, kept_from = winner_last - winner_first - 1, trips["time"], np.append(0, last)
+    # Runs of the trips' own visits alternate with runs of the winners'.
+    between = np.arange(1, kept_from.size)
+    lengths = np.insert(np.append(first + 1, trips.rows) - kept_from, between, gained)
+    columns = take_rows(trips.columns, spans(np.insert(kept_from, between, winner_first + 1), lengths))
+    new, gap = spans(starts_of(lengths)[1:-1:2], gained), np.repeat(np.arange(first.size), gained)
     pace = (times[last] - times[first + 1]) / np.maximum(times[winner_last] - times[winner_first + 1], 1)
-    columns["time"][new] += ((times[copied] - times[winner_first + 1][gap]) * pace[gap]).astype(np.int64)
-    return Runs(columns, starts[trips.starts], trips.origins, trips.heads)
+    elapsed = ((columns["time"][new] - times[winner_first + 1][gap]) * pace[gap]).astype(np.int64)
+    for name in columns.keys() - {"key", "x", "y", "z"}:
+        columns[name][new] = trips[name][first + 1][gap]
+    columns["time"][new] += elapsed
+    shifts = starts_of(gained - (last - first - 1))[np.searchsorted(first, trips.starts)]
+    return Runs(columns, trips.starts + shifts, trips.origins, trips.heads)
 
 
 @kernel

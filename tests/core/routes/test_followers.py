@@ -37,6 +37,7 @@ def test_each_refresh_equals_a_fresh_search(options, monkeypatch):
     monkeypatch.setattr(settling, "_READ_ANYWAY", 20)
     monkeypatch.setattr(listing, "_READ_TO_RANK", 50)
     monkeypatch.setattr(listing, "_CONVINCING", 10)
+    monkeypatch.setattr(listing, "_READ_TO_SEED", 16)
     monkeypatch.setattr(fixes, "_LEAST_ROOM", (options := dict(options)).pop("room", 2**16))
     rng, events = random.Random(0), fleet(STAIRS, 70, 30) + fleet(BRANCH, 50, 60, "bus", noise=20)
     events += fleet(DETOUR, 6, 30, "other", start=5 * 3600) + fleet(STAIRS, 3, 30, "twin", start=8 * 3600)
