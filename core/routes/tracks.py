@@ -54,7 +54,8 @@ def _tracks(stretches: Runs, settings: RouteSettings) -> Runs:
     return given if is_given.all() else Runs.concat([_located(stretches.where(~is_given), settings), given])
 
 
-TRACKS = Table("tracks", _tracks, SLICE_EVENTS)
+# Every answer on roads says how much of its trips is matched.
+TRACKS = Table("tracks", _tracks, SLICE_EVENTS, with_units=lambda settings: bool(settings.roads))
 
 
 def _given(stretches: Runs) -> Runs:
@@ -74,7 +75,9 @@ def _located(stretches: Runs, settings: RouteSettings) -> Runs:
     more: Columns = {}
     travelled, tolerance = travel(stretches, settings), TOLERANCE
     if streets := streets_of(settings):
-        drawn, times, fixes = streets.driven(travelled.points, travelled.times, travelled.opens)
+        from trodden.core.routes.roads.matcher import matched_travel
+
+        drawn, times, fixes = streets.driven(matched_travel(stretches, settings), travelled.times)
         travelled, more, tolerance = _along(travelled, drawn, times, fixes), {"street": drawn.streets}, _ROAD_TOLERANCE
     keep = travelled.opens | (travelled.then != MOVING)
     for values in more.values():

@@ -13,7 +13,6 @@ Invariant: no stage looks beyond its stretch. cuts.py says where a track may be 
 
 import math
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +23,7 @@ from trodden.core.routes.options import RouteSettings
 from trodden.core.routes.places.sphere import distance, to_points
 from trodden.core.routes.quantile import quantile
 from trodden.core.times import HOUR
+from trodden.core.window.tables import shared_by_tables
 
 ENDINGS = ("moving", "stay", "silence", "jump", "turn", "trip", "open", "where", "cut")
 """What can follow a point, by number. Any but the first ends a trip, and is its `ended_by`."""
@@ -76,17 +76,9 @@ class Travel(NamedTuple):
     """One for each STAY in `then`."""
 
 
-_found: WeakKeyDictionary[Runs, tuple[RouteSettings, Travel]] = WeakKeyDictionary()
-
-
+@shared_by_tables
 def travel(stretches: Runs, settings: RouteSettings) -> Travel:
-    """Find the trips in stretches of events with positions. Visits and tracks of the same slice share the result."""
-    if not (kept := _found.get(stretches)) or kept[0] is not settings:
-        kept = _found[stretches] = settings, _travel_in(stretches, settings)
-    return kept[1]
-
-
-def _travel_in(stretches: Runs, settings: RouteSettings) -> Travel:
+    """Find the trips in stretches of events with positions."""
     points, times = to_points(stretches["lat"], stretches["lon"]), stretches["time"]
     is_inferred, thresholds = finds_stays(stretches.columns, stretches.starts), CleaningThresholds.of(settings)
     rows, opens = np.empty(times.size, np.int64), np.zeros(times.size + 1, np.bool_)

@@ -120,6 +120,7 @@ class Chunk:
                 return self._prepared[table.name]
             if self._files and (kept := self._files.prepared(table.name)) is not None:
                 return kept
+            also = [*also, self._units] if table.with_units(self._settings) else also
             missing = [table, *(other for other in also if other.name not in self._prepared)]
             self._prepared |= (made := prepare_tables(missing, self._numbered(), self._settings))
             if not self.is_resident:

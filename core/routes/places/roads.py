@@ -15,7 +15,7 @@ from trodden.core.routes.options import RouteSettings
 from trodden.core.routes.places.base import PlaceModel, Places
 from trodden.core.routes.places.h3_cells import H3Cells, cell_visits
 from trodden.core.routes.places.sphere import distance, to_points
-from trodden.core.routes.roads.matcher import match
+from trodden.core.routes.roads.matcher import Matched, match, matched_travel
 from trodden.core.routes.roads.nearby import sections_near
 from trodden.core.routes.roads.profiles import RoadMap
 from trodden.core.routes.roads.streets import ROAD, Streets, edges_of
@@ -41,7 +41,7 @@ class Roads(PlaceModel):
 
     def visits(self, stretches: Runs) -> Runs:
         travelled = travel(stretches, self._settings)
-        visits = self._entered(travelled.points, travelled.times, travelled.opens)
+        visits = self._entered(matched_travel(stretches, self._settings), travelled.times, travelled.opens)
         visits = _split_at_turns(visits, travelled.is_inferred, travelled.times)
         # A cell counts as holding a fix, so that only roads are ever inferred anew.
         has_fix = np.roll(changes(visits.fixes) | visits.opens, -1) | visits.opens | (visits.keys < ROAD)
@@ -52,8 +52,7 @@ class Roads(PlaceModel):
             trips.heads[name] = np.add.reduceat(metres.round().astype(np.int64), trips.starts[:-1])
         return trips
 
-    def _entered(self, points: Floats, times: Ints, opens: Mask) -> Visits:
-        matched = match(self._roads, points, times, opens)
+    def _entered(self, matched: Matched, times: Ints, opens: Mask) -> Visits:
         is_first = np.zeros(matched.edges.size, np.bool_)
         is_first[matched.starts[:-1]] = True
         is_new = is_first | changes(matched.edges)
@@ -72,8 +71,8 @@ class Roads(PlaceModel):
 
     def passed(self, positions: Columns) -> Ints:
         """Return the places of a trip through some positions."""
-        order = np.arange(positions["lat"].size)
-        return self._entered(to_points(positions["lat"], positions["lon"]), order * 10 * MINUTE, order == 0).keys
+        points, times = to_points(positions["lat"], positions["lon"]), np.arange(positions["lat"].size) * 10 * MINUTE
+        return self._entered(match(self._roads, points, times, times == 0), times, times == 0).keys
 
     def locate(self, event: Columns) -> Ints:
         section = self._near(event, RADIUS, 1)[0]

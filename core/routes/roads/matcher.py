@@ -14,14 +14,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trodden.core.arrays import Floats, Ints, Mask, spans, starts_of
+from trodden.core.arrays import Floats, Ints, Mask, Runs, spans, starts_of
 from trodden.core.jit import kernel
+from trodden.core.routes.options import RouteSettings
 from trodden.core.routes.places.sphere import distance
 from trodden.core.routes.roads.graph import Edges, RoadGraph
 from trodden.core.routes.roads.hierarchy import new_search
 from trodden.core.routes.roads.profiles import RoadMap
 from trodden.core.routes.roads.viterbi import ANY, Blocks, Weights, decode
+from trodden.core.routes.trips import travel
 from trodden.core.times import SECOND
+from trodden.core.window.tables import shared_by_tables
 
 BLOCK, LOOK_AHEAD = 256, 32
 WEIGHTS = Weights()
@@ -56,6 +59,13 @@ class _Decoded(NamedTuple):
 
 _remembered: OrderedDict[tuple[str, int, bytes], _Decoded] = OrderedDict()
 _lock = threading.Lock()
+
+
+@shared_by_tables
+def matched_travel(stretches: Runs, settings: RouteSettings) -> Matched:
+    assert settings.roads
+    travelled = travel(stretches, settings)
+    return match(settings.roads, travelled.points, travelled.times, travelled.opens)
 
 
 def match(roads: RoadMap, points: Floats, times: Ints, opens: Mask) -> Matched:

@@ -10,11 +10,11 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from trodden.core.arrays import Codes, Floats, Ints, Mask, changes, starts_of
+from trodden.core.arrays import Codes, Floats, Ints, changes, starts_of
 from trodden.core.jit import inline_no_refcount, kernel
 from trodden.core.routes.places.sphere import to_degrees
 from trodden.core.routes.roads.graph import Edges
-from trodden.core.routes.roads.matcher import match
+from trodden.core.routes.roads.matcher import Matched, match
 from trodden.core.routes.roads.nearby import Segments, project, sections_near
 from trodden.core.routes.roads.profiles import RoadMap
 from trodden.core.times import MINUTE
@@ -87,9 +87,8 @@ class Streets:
 
         return [line(edge) if edge >= 0 else None for edge in edges_of(keys).tolist()]
 
-    def driven(self, points: Floats, times: Ints, opens: Mask) -> tuple[Lines, Ints, Ints]:
-        """Match trips. Return their lines, and for each point of those its time and the last fix not after it."""
-        matched = match(self._roads, points, times, opens)
+    def driven(self, matched: Matched, times: Ints) -> tuple[Lines, Ints, Ints]:
+        """Draw trips, given the times of their fixes. Also return each point's time, and the last fix not after it."""
         lines, rows, shares = self._followed(matched.edges, matched.points, matched.starts)
         later = np.minimum(rows + 1, matched.times.size - 1)
         at = matched.times[rows] + (shares * (matched.times[later] - matched.times[rows])).astype(np.int64)
@@ -103,8 +102,8 @@ class Streets:
 
     def snapped(self, shapes: Floats) -> Lines:
         """Match lines that have no times, and equally many points each."""
-        order = np.tile(np.arange(shapes.shape[1]), len(shapes))
-        return self.driven(shapes.reshape(-1, 3), order * 10 * MINUTE, order == 0)[0]
+        times = np.tile(np.arange(shapes.shape[1]), len(shapes)) * 10 * MINUTE
+        return self.driven(match(self._roads, shapes.reshape(-1, 3), times, times == 0), times)[0]
 
     def via(self, lines: Lines) -> pa.Array:
         """List each line's main streets, in the order in which it reaches them."""

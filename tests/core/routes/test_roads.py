@@ -370,3 +370,11 @@ def test_a_map_is_prepared_once_for_its_content(write, tmp_path, monkeypatch):
     write(TOWN[:3])
     with pytest.raises(UsageError, match="each worker needs the same file"):
         sent.graph()
+
+
+@pytest.mark.parametrize("view", [None, "trips", "stops", "journeys"])
+def test_each_trip_is_matched_once(view, write, monkeypatch):
+    events, sizes, match = vans(), [], matcher.match
+    monkeypatch.setattr(matcher, "match", lambda *given: (sizes.append(given[2].size), match(*given))[1])
+    assert mine(events, write(), view=view)["roads"]["matched"] > 0.9
+    assert sizes.count(len(events)) == 1
