@@ -75,6 +75,15 @@ class Decoded:
     """The names in the settings that none of these rows has, each with the message for it. None with no rows."""
     messages: Ints | None = None
     """In a batch of messages that has events, the number of each event's message."""
+    assumes_utc: bool = False
+    """Whether times with no offset were read as UTC, for lack of `input_timezone`."""
+
+
+def doubt_of_zone(read: "Decoded | InputSummary", query: Query) -> str | None:
+    """Someone who asks by a local clock may well have local times, and UTC would shift every hour of the answer."""
+    if not read.assumes_utc or str(query.timezone) == "UTC":
+        return None
+    return f"Times with no offset count as UTC unless input_timezone is set; set it to {query.timezone} or to UTC."
 
 
 class RefusedBody(UsageError):
@@ -154,7 +163,8 @@ def merged(parts: Sequence[Decoded]) -> Decoded:
     notes = (note for part in parts for note in part.notes)
     joined = rejections.decoded(concat_events(tables) if tables else NO_EVENTS, defaults, notes)
     absent = reduce(_absent_in_both, (part.absent for part in parts), None)
-    return replace(joined, columns=frozenset().union(*(part.columns for part in parts)), absent=absent)
+    columns, assumes_utc = frozenset().union(*(p.columns for p in parts)), any(p.assumes_utc for p in parts)
+    return replace(joined, columns=columns, absent=absent, assumes_utc=assumes_utc)
 
 
 def _absent_in_both(one: Mapping[str, str] | None, other: Mapping[str, str] | None) -> Mapping[str, str] | None:
@@ -190,6 +200,7 @@ class InputSummary:
         self.defaults: dict[str, object] = {}
         """The query options that their formats imply."""
         self.columns: set[str] = set()
+        self.assumes_utc = False
         self._absent: Mapping[str, str] | None = None
         self._first: dict[str, Rejection] = {}
         self._skips: dict[str, Skip] = {}
@@ -201,6 +212,7 @@ class InputSummary:
         self.notes |= dict.fromkeys(decoded.notes)
         self.defaults |= decoded.defaults
         self.columns |= decoded.columns
+        self.assumes_utc |= decoded.assumes_utc
         self._absent = _absent_in_both(self._absent, decoded.absent)
         self._skips = decoded.skips | self._skips
         for sample in decoded.samples:

@@ -403,7 +403,8 @@ class Decoder:
         absent = absent_names(batch, self.mapper) if self.mapper.origin.is_file else None
         decoded = rejections.decoded(events, batch.defaults, notes)
         numbers = None if batch.messages is None else batch.messages[rows]
-        return dataclasses.replace(decoded, columns=columns, absent=absent, messages=numbers)
+        assumes_utc = self.conventions.assumes_utc
+        return dataclasses.replace(decoded, columns=columns, absent=absent, messages=numbers, assumes_utc=assumes_utc)
 
     def _validated(
         self, events: pa.Table, annotations: Mapping[str, pa.ChunkedArray], row_filter: RowFilter

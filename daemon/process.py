@@ -9,10 +9,10 @@ from contextlib import suppress
 from typing import Any
 
 from trodden.daemon.api.app import make_app
-from trodden.daemon.api.server import listen_on, serve_http, url_of
+from trodden.daemon.api.server import listen_on, serve_http
 from trodden.daemon.config.load import Config
 from trodden.daemon.runtime.compiling import on_first_compile
-from trodden.daemon.runtime.control import announced
+from trodden.daemon.runtime.control import announced, local_url
 from trodden.daemon.runtime.health import log
 from trodden.daemon.runtime.memory import keep_trimming
 from trodden.daemon.service import Service
@@ -36,7 +36,7 @@ async def _run(config: Config, read_again: Callable[[], Config] | None, beside: 
     # A thread in Python code keeps the event loop waiting this long for each system call.
     sys.setswitchinterval(0.001)
     with Service.open(config) as service, listen_on(*config.service.listen) as listener:
-        url = url_of(listener)
+        url = local_url(*listener.getsockname()[:2])
         with announced(config.state, url) as token:
             if read_again:
                 _on_signal("SIGHUP", lambda: None if stop.is_set() else service.reload(read_again))

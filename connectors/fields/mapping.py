@@ -171,6 +171,7 @@ class FieldMapper:
         problem = None
         if lacking := self._lacking(needs, found):
             hint = f"{absent[0]!r:.80}, which `fields` names, is absent, so " if absent and not self.implied else ""
+            hint = "where the stream's preset looks, " if self.has_preset else hint
             problem = NotData(hint + self._on_lacking(lacking, fields, columns))
         pairs = tuple((fields[name], found[name]) for name in fields if name in found)
         unused = tuple(parser.unused)

@@ -151,6 +151,8 @@ class Conventions:
     group_marks: set[bytes] = field(default_factory=set)
     has_semicolons: bool = False
     has_numeric_times: bool = False
+    assumes_utc: bool = False
+    """Whether a time has had no offset, with no `input_timezone` to say its zone."""
 
 
 def end_plainly(texts: pa.Array) -> Mask:

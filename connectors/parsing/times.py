@@ -8,7 +8,6 @@ import re
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache, partial
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
@@ -210,14 +209,15 @@ def _from_typed(values: pa.Array, conventions: Conventions) -> Ints:
     micros: Ints = values.view(pa.int64()).to_numpy()
     if values.type.unit != "us":
         micros = _scaled(micros, np.array(_UNITS.index(values.type.unit)))
-    return micros if values.type.tz else _from_local(micros, conventions.settings.input_zone)
+    return micros if values.type.tz else _from_local(micros, conventions)
 
 
 def _from_numbers(numbers: NDArray[Any], conventions: Conventions) -> Ints:
-    unit, zone = conventions.settings.time_format, conventions.settings.input_zone
+    unit = conventions.settings.time_format
     sizes = np.abs(numbers.astype(np.float64))
     if unit == "excel":  # its days are floats, and exact to about a millisecond
-        return _from_local(_scaled(np.rint((np.minimum(sizes, 1e9) - _EXCEL_EPOCH) * (DAY / 1000)), np.array(1)), zone)
+        millis = np.rint((np.minimum(sizes, 1e9) - _EXCEL_EPOCH) * (DAY / 1000))
+        return _from_local(_scaled(millis, np.array(1)), conventions)
     if unit in _UNITS:
         return _scaled(numbers, np.array(_UNITS.index(unit)))
     if sizes.max(initial=0) < _UNIT_STARTS[0]:  # all are seconds, as is usual
@@ -229,7 +229,7 @@ def _from_numbers(numbers: NDArray[Any], conventions: Conventions) -> Ints:
         layout = match_layout(b"0" * 14, "%Y%m%d%H%M%S")
         assert layout
         parts = DateParts(layout, digits)
-        micros[compact] = _from_local(parts.micros(parts.month(), parts.number("day")), zone)
+        micros[compact] = _from_local(parts.micros(parts.month(), parts.number("day")), conventions)
     return micros
 
 
@@ -268,9 +268,10 @@ def _scaled(numbers: NDArray[Any], units: NDArray[np.intp]) -> Ints:
     return np.where(fits, micros, NO_TIME)
 
 
-def _from_local(micros: Ints, zone: ZoneInfo) -> Ints:
+def _from_local(micros: Ints, conventions: Conventions) -> Ints:
     """Convert local times to UTC. An hour that the clocks repeat is read as its first pass."""
-    if zone.key == "UTC":
+    conventions.assumes_utc = not (zone := conventions.settings.input_timezone)
+    if not zone or zone.key == "UTC":
         return micros
     quarters = pa.array(micros.clip(_EARLIEST, _END) // (15 * MINUTE)).dictionary_encode()
     starts = (to_datetime(quarter * 15 * MINUTE).replace(tzinfo=zone) for quarter in quarters.dictionary.to_pylist())
@@ -307,7 +308,7 @@ def _from_layouts(texts: pa.Array, layouts: Layouts, conventions: Conventions) -
             found = np.where(unsure, NO_TIME, parts.micros(month, day))
         else:
             found = parts.micros(parts.month(), parts.number("day"))
-        micros[rows] = found if parts.has_zone else _from_local(found, conventions.settings.input_zone)
+        micros[rows] = found if parts.has_zone else _from_local(found, conventions)
     return micros
 
 

@@ -52,6 +52,8 @@ def completed(
         result = split_by_recount(view, matching, _current_period(query, snapshot), result, executor)
     if not result.units and (note := why_nothing_matches(kind, snapshot, query, executor)):
         result = replace(result, notes=(note,))
+    if query.filters_time and snapshot.events and snapshot.newest is None:
+        result = replace(result, notes=("No event has a time to choose it by; name its column as the field time.",))
     is_by_clock = snapshot.settings.is_clock_part(query.by)
     column = snapshot.settings.column_of(query.by) if query.by and not is_by_clock else ""
     if column.startswith(TAG_PREFIX) and snapshot.events and not snapshot.names(column):

@@ -125,10 +125,6 @@ class DecodingSettings(Options):
         if len(self.tags) > _MOST_TAGS or not all(self.tags):
             raise UsageError(f"tags must be up to {_MOST_TAGS} names of columns")
 
-    @property
-    def input_zone(self) -> ZoneInfo:
-        return self.input_timezone or ZoneInfo("UTC")
-
 
 @option_set
 class Settings(DecodingSettings):
@@ -229,7 +225,7 @@ class Query(Options):
             return self
         since = to_datetime(now - self.last)
         if self.until and since >= self.until:
-            raise UsageError("last starts after until, so no time is left")
+            raise UsageError("last, which may be the stream's own, starts after until; give since in its place")
         # What is compared needs an end, or the earlier period would have another length.
         until = self.until or (to_datetime(now) if self.compare else None)
         return replace(self, last=None, since=since, until=until)

@@ -24,6 +24,7 @@ from trodden.core.routes.recount import recount_earlier_routes, recount_routes
 from trodden.core.routes.search import search_routes, trips_behind
 from trodden.core.routes.tracks import TRACKS
 from trodden.core.routes.trips import SLICE_EVENTS
+from trodden.core.routes.views.landmarks import Landmarks
 from trodden.core.routes.visits import matching_visits
 from trodden.core.times import SECOND
 from trodden.core.window.snapshot import Snapshot
@@ -137,6 +138,8 @@ class RouteKind(Kind[RouteSettings, RouteQuery]):
     def completed(
         self, result: Result, snapshot: Snapshot[RouteSettings], query: RouteQuery, executor: SearchExecutor
     ) -> Result:
+        if asked := list(filter(None, (query.starts_with, *query.contains, query.ends_with))):
+            result = replace(result, notes=(*result.notes, *Landmarks.of(snapshot.settings).namesakes(asked)))
         if not (roads := snapshot.settings.roads):
             return result
         from trodden.core.routes.places.roads import Roads

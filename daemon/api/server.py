@@ -36,13 +36,6 @@ def listen_on(host: str, port: int) -> socket.socket:
     return listener
 
 
-def url_of(listener: socket.socket) -> str:
-    """Return the address at which a program on this machine finds the server."""
-    host, port = listener.getsockname()[:2]
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
-    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
-
-
 async def serve_http(
     app: ASGIApp, listener: socket.socket, stop: asyncio.Event, shortcut: Shortcut = lambda _: None
 ) -> None:

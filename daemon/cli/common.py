@@ -44,10 +44,12 @@ def url_flag() -> click.Option:
 def _own_daemon() -> str:
     with suppress(UsageError, OSError, ValueError):
         if (config := Path("config.toml")).exists():
-            from trodden.daemon.config.load import state_folder
-            from trodden.daemon.runtime.control import find_daemon
+            from trodden.daemon.config.load import service_address, state_folder
+            from trodden.daemon.runtime.control import find_daemon, local_url
 
-            return find_daemon(state_folder(config))[0]
+            with suppress(OSError):
+                return find_daemon(state_folder(config))[0]
+            return local_url(*service_address(config).listen)
     return _USUAL_URL
 
 

@@ -15,7 +15,7 @@ from urllib.parse import quote
 import click
 import pyarrow as pa
 
-from trodden.connectors.decoded import NO_EVENTS, InputSummary
+from trodden.connectors.decoded import NO_EVENTS, InputSummary, doubt_of_zone
 from trodden.connectors.files import read_inputs
 from trodden.connectors.limits import MAX_MESSAGE_BYTES
 from trodden.connectors.sinks import replace_file
@@ -61,6 +61,8 @@ def _import(stream: str, files: tuple[str, ...], config: Path | None, from_strea
 
         def events() -> Iterator[pa.Table]:
             for decoded in batches:
+                if doubt := doubt_of_zone(decoded, target.query({})):
+                    raise UsageError(doubt)  # since events that are stored at a wrong time cannot be moved
                 account.add(decoded)
                 yield decoded.events
 

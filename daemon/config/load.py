@@ -117,9 +117,13 @@ def load_streams(path: Path) -> Config:
 
 def state_folder(path: Path) -> Path:
     """Return a config's state folder, without reading the secrets, which a backup job should not need."""
+    return path.absolute().parent / service_address(path).state
+
+
+def service_address(path: Path) -> ServiceOptions:
+    """Read only where a config's daemon listens and keeps its state."""
     service = _document(path).get("service")
-    state = service.get("state") if isinstance(service, dict) else None
-    return path.absolute().parent / ServiceOptions.parse({"state": state}).state
+    return ServiceOptions.parse({key: service.get(key) for key in ("state", "listen") if isinstance(service, dict)})
 
 
 def _document(path: Path) -> dict[str, Any]:

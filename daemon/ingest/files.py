@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 
+from trodden.connectors.decoded import doubt_of_zone
 from trodden.connectors.formats.source import files_matching
 from trodden.connectors.positions import is_of_first_release
 from trodden.connectors.tail import Followed, Follower
@@ -37,7 +38,7 @@ async def _follow(stream: Stream, commits: CommitQueue) -> None:
     positions = await commits.call(commits.writer.positions, stream)
     newest = (await stream.snapshot()).newest if any(map(is_of_first_release, positions.values())) else None
     follower = Follower(stream.config.files, stream.kind, stream.config.settings, positions, newest)
-    throttle = clock.Throttle(factor=200, longest=10)
+    throttle, doubt = clock.Throttle(factor=200, longest=10), None
     while True:
         changes = follower.poll(clock.now())
         followed, spent = await asyncio.to_thread(_first_of, changes)
@@ -45,6 +46,8 @@ async def _follow(stream: Stream, commits: CommitQueue) -> None:
         while followed:
             for note in followed.decoded.notes:
                 log.info("%s: %s", stream.name, note)
+            if not doubt and (doubt := doubt_of_zone(followed.decoded, stream.config.query({}))):
+                log.warning("%s: %s", stream.name, doubt)
             if followed.retracted:
                 log.info("%s: a line went on after it had been read, so its first reading is taken back", stream.name)
                 await commits.retract(stream, concat_events(list(followed.retracted)))

@@ -10,7 +10,7 @@ from os import PathLike
 from pathlib import PurePath
 from typing import Any, TypeVar, cast
 
-from trodden.connectors.decoded import Decoded, InputSummary
+from trodden.connectors.decoded import Decoded, InputSummary, doubt_of_zone
 from trodden.connectors.fields.presets import check_settings
 from trodden.connectors.files import Progress, read_inputs
 from trodden.connectors.store.cache import temporary_cache
@@ -75,7 +75,10 @@ class MiningJob:
             return work(*stores_among(inputs, self._stream), progress, executor)
 
         source = self._stream or _file_names(inputs)
-        return replace(interruptibly(answer, self._executor), rejected=dict(self.account.rejected), source=source)
+        found = replace(interruptibly(answer, self._executor), rejected=dict(self.account.rejected), source=source)
+        if doubt := doubt_of_zone(self.account, self._asked):
+            return replace(found, envelope={**found.envelope, "notes": [*found["notes"], doubt]})
+        return found
 
     def _here(
         self, stores: list[Store], others: list[Any], progress: Progress | None, executor: SearchExecutor

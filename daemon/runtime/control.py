@@ -27,3 +27,9 @@ def find_daemon(state: Path) -> tuple[str, str]:
     """Return the running daemon's URL and secret."""
     found = json.loads((state / _FILE_NAME).read_text())
     return found["url"], found["token"]
+
+
+def local_url(host: str, port: int) -> str:
+    """Return the address at which a program on this machine finds a server that listens there."""
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"

@@ -173,6 +173,23 @@ def test_a_proxy_that_hides_its_visitors_is_named(tmp_path):
     assert not trodden.mine("paths", path)["notes"]
 
 
+@pytest.mark.parametrize(
+    ("peer", "forwarded", "cause"),
+    [
+        ("203.0.113.9", "", "one address"),
+        ("172.70.1.{}", "", "Cloudflare"),
+        ("2606:4700::{}", "", "Cloudflare"),
+        ("172.70.1.{}", ' "203.0.113.{}"', None),
+        ("172.72.1.{}", "", None),
+    ],
+)
+def test_a_public_proxy_is_named_too(peer, forwarded, cause, tmp_path):
+    line = f'{peer} - - [14/May/2024:08:00:00 +0000] "GET / HTTP/1.1" 200 1 "-" "Firefox/{{}}"{forwarded}\n'
+    (path := tmp_path / "access.log").write_text("".join(line.format(n, n, n) for n in range(1, 9)))
+    notes = trodden.mine("paths", path, view="sessions")["notes"]
+    assert cause in notes[0] if cause else not notes
+
+
 def test_a_page_that_no_event_has_may_be_a_request_that_was_left_out(tmp_path):
     def note(data, **options):
         return trodden.mine("sequences", data, view="funnel", steps="/*,/pay", **options)["notes"][0]

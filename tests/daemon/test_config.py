@@ -2,11 +2,13 @@ import subprocess
 import sys
 import tomllib
 
+import click
 import pytest
 
 from tests.daemon.fleet import FLEET
 from trodden.core.errors import UsageError
 from trodden.daemon.cli.commands import trodden
+from trodden.daemon.cli.common import url_flag
 from trodden.daemon.config.load import ConfigError, load_config, parse_config
 
 MQTT = '[mqtt]\nurl = "mqtt://127.0.0.1"\n'
@@ -120,3 +122,9 @@ def test_check_tries_the_measures_and_places_that_a_report_names(text, fault, tm
     assert trodden.main(["check", str(tmp_path / "config.toml")], standalone_mode=False) == 2 * bool(fault)
     said = capsys.readouterr().err
     assert fault in said and ("streams.fleet.reports.now: " in said) == bool(fault)
+
+
+def test_a_query_goes_to_the_address_in_the_config_though_its_daemon_is_stopped(tmp_path, monkeypatch):
+    (tmp_path / "config.toml").write_text('[service]\nlisten = "0.0.0.0:8123"\n' + FLEET)
+    monkeypatch.chdir(tmp_path)
+    assert url_flag().get_default(click.Context(click.Command("query"))) == "http://127.0.0.1:8123"

@@ -40,6 +40,16 @@ def test_it_counts_what_is_stored_repeated_and_rejected(ingest, capsys):
     assert ingest.start(FLEET + 'window = "30d"').events("fleet") == 124
 
 
+def test_it_does_not_guess_the_zone_of_times_in_a_stream_with_a_local_clock(ingest, capsys):
+    (ingest.folder / "a.csv").write_text("device,time,lat,lon\nvan,2024-05-14 08:00:00,48,11\n")
+    ingest.configure(FLEET + 'timezone = "Europe/Berlin"')
+    with pytest.raises(UsageError, match="set it to Europe/Berlin or to UTC"):
+        ingest.command("import", "fleet", "a.csv")
+    ingest.configure(FLEET + 'input_timezone = "Europe/Berlin"')
+    ingest.command("import", "fleet", "a.csv")
+    assert "1 stored, 0 repeated" in capsys.readouterr().out
+
+
 def test_it_fails_if_nothing_is_usable(ingest):
     ingest.start(FLEET).post(convoy(), "fleet")
     ingest.forget("van-a", name="fleet")

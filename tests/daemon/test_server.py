@@ -14,6 +14,7 @@ from tests.processes import PATIENCE
 from trodden.core.kind import Result
 from trodden.daemon.api import answers, connection, limits, server
 from trodden.daemon.output.answer import Answer
+from trodden.daemon.runtime.control import local_url
 
 MIB = 2**20
 ENVELOPE = {"kind": "paths", "query": {}}
@@ -75,7 +76,8 @@ async def serving():
 
     with server.listen_on("127.0.0.1", 0) as listener:
         served = asyncio.create_task(server.serve_http(answering_app(), listener, stop, shortcut))
-        async with httpx.AsyncClient(base_url=server.url_of(listener), timeout=None, trust_env=False) as client:
+        url = local_url(*listener.getsockname())
+        async with httpx.AsyncClient(base_url=url, timeout=None, trust_env=False) as client:
             async with asyncio.timeout(PATIENCE):
                 yield client, raw
         for writer in writers:

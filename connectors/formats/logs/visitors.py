@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trodden.connectors.parsing.columns import scalar
-from trodden.core.addresses import IPV4, IPV6, is_private
+from trodden.core.addresses import IPV4, IPV6, is_proxy
 
 _ADDRESS = re.compile(rf"(?<![\w.:/])(?:({IPV4})|\[?({IPV6})\]?)(:\d+)?(?![\w.])")
 
@@ -23,8 +23,8 @@ def visitors(peers: pa.Array, forwarded: pa.Array, others: pa.Array) -> pa.Array
 def _visitor(text: str) -> str:
     peer, forwarded, others, *_ = f"{text}\n\n".split("\n")
     chain = [(v4 or v6, port) for v4, v6, port in _ADDRESS.findall(f"{peer} {forwarded}" if "," in peer else forwarded)]
-    candidates = [address for address, _ in chain if not is_private(address)]
-    if is_private(peer):
-        candidates += [v4 or v6 for v4, v6, port in _ADDRESS.findall(others) if not port and not is_private(v4 or v6)]
+    candidates = [address for address, _ in chain if not is_proxy(address)]
+    if is_proxy(peer):
+        candidates += [v4 or v6 for v4, v6, port in _ADDRESS.findall(others) if not port and not is_proxy(v4 or v6)]
         candidates += [address for address, port in chain if not port]  # with a port, it is an upstream server
     return next(iter(candidates), peer)

@@ -218,3 +218,23 @@ def test_what_a_stream_refuses(given, message):
     entry = KINDS["paths"]
     with pytest.raises(UsageError, match=message):
         resolve_query(entry, resolve_settings(entry, {"tags": "line"}), given)
+
+
+@pytest.mark.parametrize(
+    ("time", "options", "is_noted"),
+    [
+        ("2024-05-14 08:00", {"timezone": "Asia/Tokyo"}, True),
+        ("2024-05-14 08:00", {"timezone": "Asia/Tokyo", "input_timezone": "UTC"}, False),
+        ("2024-05-14 08:00", {}, False),
+        ("2024-05-14T08:00Z", {"timezone": "Asia/Tokyo"}, False),
+    ],
+)
+def test_a_local_clock_over_times_with_no_zone_is_noted(tmp_path, time, options, is_noted):
+    (path := tmp_path / "shop.csv").write_text(f"session,time,item\na,{time},home\n")
+    assert any("input_timezone" in note for note in trodden.mine("paths", path, **options)["notes"]) == is_noted
+
+
+def test_a_period_over_events_with_no_time_names_the_cause(tmp_path):
+    (path := tmp_path / "shop.csv").write_text("session,item\na,home\nb,home\n")
+    [note] = trodden.mine("paths", path, since="2024-01-01")["notes"]
+    assert note.startswith("No event has a time")

@@ -86,6 +86,15 @@ def test_two_ways_past_the_same_label_have_different_names():
     assert list(map(float, second.split(","))) == pytest.approx([corner["lat"], corner["lon"]], abs=0.003)
 
 
+@pytest.mark.parametrize(
+    ("spot", "notes"), [((0, 100), []), ((9000, 0), ["2 places are called Home, some 9 km apart"])]
+)
+def test_a_name_that_places_far_apart_share_is_noted(spot, notes):
+    labels = {"features": [*LABELS["features"], point("Home", spot)]}
+    found = mine(commutes(4), view="journeys", **ENDS | {"labels": labels})
+    assert [note.partition(", and")[0] for note in found["notes"] if "called" in note] == notes
+
+
 def test_min_devices_hides_rows_values_and_single_tracks():
     events = noisy(
         commutes(4) + [fix for day in range(3) for fix in commute("car", day, [HOME, PARK, WORK], 10 * 3600)]
