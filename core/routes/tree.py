@@ -64,15 +64,18 @@ def build_tree(frequent: FrequentTrips, times: Ints, places: int) -> TrajectoryT
     nodes = (place, parent, end_node, first_trip, end_trip, depth, link, least_time, greatest_time)
     tree = TrajectoryTree(*nodes, *header, frequent.starts[order])
     scratch = np.zeros((2, places), np.int32)
-    count = _scan(frequent.places, times, np.diff(frequent.starts)[order], tree, scratch[0], scratch[1])
+    lengths = np.diff(frequent.starts)[order]
+    count = _scan(frequent.places, times, lengths, tree, np.zeros(lengths.max(initial=0) + 1, np.int64), *scratch)
     return tree._replace(place=place[:count])
 
 
 @kernel
-def _scan(places: Codes, times: Ints, lengths: Ints, tree: TrajectoryTree, last_node: Codes, trips_seen: Codes) -> int:
+def _scan(
+    places: Codes, times: Ints, lengths: Ints, tree: TrajectoryTree, branch: Ints, last_node: Codes, trips_seen: Codes
+) -> int:
     """Insert the sorted trips, and return the number of nodes. `branch` has the latest node at each depth."""
     tree.place[ROOT] = BREAK
-    count, branch = 1, np.zeros(lengths.max() + 1, np.int64)
+    count = 1
     for trip in range(lengths.size):
         parent = ROOT
         for depth in range(lengths[trip]):

@@ -61,10 +61,10 @@ def test_the_account_adds_up_has_dated_samples_of_each_reason_and_follows_the_in
 def test_a_stream_that_skips_all_shows_the_rule_the_keys_and_an_example_that_works(daemon, visit):
     seen = visit(f"{daemon.url}/?stream=phones")
     expect(seen.page.locator(".card h2")).to_have_text("phones has no events yet")
-    daemon.post({"who": "alice", MARKUP: 1}, "phones")
+    daemon.post({"_type": "waypoint", "who": "alice", MARKUP: 1}, "phones")
     seen.poll()
     expect(seen.page.locator(".card h2")).to_have_text("Input arrives, but phones has no events")
-    expect(seen.page.locator(".place .notice")).to_contain_text("'_type != location', and a sample has the keys")
+    expect(seen.page.locator(".place .notice")).to_contain_text("_type != location', and a sample has the keys")
     expect(seen.page.locator(".card .summary p")).to_have_text("1 left out (skipped).")
     expect(seen.page.locator("nav .has-warning", has_text="phones")).to_be_visible()
     seen.page.get_by_role("button", name="See why").click()

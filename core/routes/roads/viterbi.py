@@ -123,7 +123,10 @@ def decode(
                 _set_out(weights, blocks.first_edges[block], states, end)
             earlier, previous, first = previous, first, _keep_best(weights, states, matched, first, end)
             is_near = found > 0 or _is_near(segments, x, y, z, matches)
-        state = previous + int(states[previous:first, _SCORE].argmin())
+        state = previous
+        for other in range(previous + 1, first):
+            if states[other, _SCORE] < states[state, _SCORE]:
+                state = other
         while states[state, _FIX] >= blocks.keep_before[block]:
             state = states[state, _BEFORE]
         blocks.last_fixes[block], blocks.last_edges[block] = states[state, _FIX], states[state, _EDGE]
