@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 
 from trodden.connectors.parsing.columns import coded, strings
 from trodden.core.arrays import Codes, Ints
-from trodden.core.jit import inline_no_refcount, kernel, unsigned, widened
+from trodden.core.jit import inline, kernel, unsigned, widened
 from trodden.core.times import DAY, SECOND
 
 Letters = NDArray[np.uint8]
@@ -92,7 +92,7 @@ def _scan(data: Letters, separator: int, forms: Ints, values: Ints, slots: Codes
     return at == data.size
 
 
-@inline_no_refcount
+@inline
 def _text(data: Letters, at: int, separator: int) -> tuple[int, int]:
     """Also return the text's FNV-1a hash."""
     digest, letter = 2166136261, widened(data[unsigned(at)])
@@ -103,7 +103,7 @@ def _text(data: Letters, at: int, separator: int) -> tuple[int, int]:
     return at, digest
 
 
-@inline_no_refcount
+@inline
 def _code(data: Letters, start: int, end: int, digest: int, slots: Codes, spans: Codes, counts: Ints, out: int) -> int:
     """Return the code of a text, a new one if need be. A slot holds a code plus 1, or 0 while it is free."""
     for probe in range(_LONGEST_PROBE):
@@ -123,7 +123,7 @@ def _code(data: Letters, start: int, end: int, digest: int, slots: Codes, spans:
     return -1
 
 
-@inline_no_refcount
+@inline
 def _digits(data: Letters, at: int, value: int) -> tuple[int, int]:
     """Append the digits from here on to a value, which is garbage if they are too many."""
     digit = widened(data[unsigned(at)]) - _ZERO
@@ -133,7 +133,7 @@ def _digits(data: Letters, at: int, value: int) -> tuple[int, int]:
     return at, value
 
 
-@inline_no_refcount
+@inline
 def _decimal(data: Letters, at: int) -> tuple[int, float]:
     """Up to 15 digits are exact in a double, and so is their power of ten; one division then rounds correctly."""
     is_negative = data[unsigned(at)] == _MINUS
@@ -148,7 +148,7 @@ def _decimal(data: Letters, at: int) -> tuple[int, float]:
     return end, (-1.0 if is_negative else 1.0) * (value / _POWERS[unsigned(decimals)])
 
 
-@inline_no_refcount
+@inline
 def _time(data: Letters, at: int, is_utc: bool) -> tuple[int, int]:
     """Read 2026-05-14T08:00:00, with up to six decimals, as microseconds."""
     if at + 19 >= data.size:
@@ -178,7 +178,7 @@ def _time(data: Letters, at: int, is_utc: bool) -> tuple[int, int]:
     return end + is_utc, micros
 
 
-@inline_no_refcount
+@inline
 def _pair(data: Letters, at: int) -> int:
     """Read two digits, or return 100 if they are none."""
     tens, ones = widened(data[unsigned(at)]) - _ZERO & 255, widened(data[unsigned(at + 1)]) - _ZERO & 255

@@ -17,7 +17,7 @@ from trodden.core.arrays import Codes, Floats, Ints, starts_of
 from trodden.core.colocations.bitsets import Words
 from trodden.core.colocations.sites import CELL_BITS, CELL_MASK, Sites
 from trodden.core.colocations.space import same_place
-from trodden.core.jit import inline_no_refcount, kernel, widened
+from trodden.core.jit import inline, kernel, widened
 
 _BUCKETS_PER_SLOT = 3  # at least
 _BUCKETS_PER_HOLE = 32
@@ -79,7 +79,7 @@ def _visit_buckets(grid: Grid, weights: Codes, layers: Ints) -> None:
                 bucket += step
 
 
-@inline_no_refcount
+@inline
 def _buckets(grid: Grid, layer: int, number: int) -> tuple[int, int, int]:
     """Return the start, stop and step of a `range` over a bucket and its repeat, if it has one."""
     table = grid.tables[layer]
@@ -133,7 +133,7 @@ def insert_sites(grid: Grid, layers: Ints, sites: Ints) -> bool:
     return True
 
 
-@inline_no_refcount
+@inline
 def row_of(grid: Grid, layer: int, cell: int, row: int) -> tuple[int, int]:
     """Return the span of `entries` for one of the rows of three cells around a cell."""
     middle = cell + grid.rows[row]
@@ -142,14 +142,14 @@ def row_of(grid: Grid, layer: int, cell: int, row: int) -> tuple[int, int]:
     return np.int64(grid.starts[left]), np.int64(grid.starts[left + last - first + 1])  # type: ignore[return-value]
 
 
-@inline_no_refcount
+@inline
 def entry(grid: Grid, index: int, cell: int, row: int) -> int:
     """Return the slot of an entry in that span, or -1 for a hole or for a site of a far cell in the same bucket."""
     packed: int = grid.entries[np.uint64(index)]
     return packed >> 32 if (packed - cell - grid.rows[row] + 1) & CELL_MASK < 3 else -1
 
 
-@inline_no_refcount
+@inline
 def near(grid: Grid, site: int, other: int) -> bool:
     """Tell whether two sites are neighbours."""
     places, a, b = grid.places, np.uint64(site), np.uint64(other)  # unsigned: no test for a negative index
@@ -160,7 +160,7 @@ def near(grid: Grid, site: int, other: int) -> bool:
     return close
 
 
-@inline_no_refcount
+@inline
 def gather(grid: Grid, site: int, layer: int, found: Codes) -> int:
     """Write a site's neighbours in one layer to `found`, and return their number. `found` needs one spare element."""
     end = 0

@@ -20,7 +20,7 @@ import numpy as np
 from trodden.core.arrays import Codes, Ints, Mask
 from trodden.core.colocations.bitsets import WORD, Words, word_at
 from trodden.core.colocations.sites import SiteWeights
-from trodden.core.jit import StopFlag, count_bits, inline_no_refcount, kernel, lowest_bit, stopped
+from trodden.core.jit import StopFlag, count_bits, inline, kernel, lowest_bit, stopped
 
 _STRIPE_SLOTS = 2**14
 _CACHED_SLOTS = 2**17
@@ -48,7 +48,7 @@ class ParticipationBitmaps(NamedTuple):
         return ParticipationBitmaps(rows.astype(np.int32), rows, rows, bitset, bitset, bitset)
 
 
-@inline_no_refcount
+@inline
 def inherited(
     site_weights: SiteWeights, below: ParticipationBitmaps, parents: Codes, feature: int, position: int, word: int
 ) -> int:
@@ -63,27 +63,27 @@ def inherited(
     return bits
 
 
-@inline_no_refcount
+@inline
 def words_of(site_weights: SiteWeights, feature: int) -> int:
     words: int = (site_weights.firsts[feature + 1] - site_weights.firsts[feature]) >> 5
     return words
 
 
-@inline_no_refcount
+@inline
 def stripes_of(site_weights: SiteWeights) -> int:
     """Return the number of stripes. Each is the same share of every feature's slots, and fits the CPU's cache."""
     slots: int = site_weights.weights.size
     return 1 if slots < _CACHED_SLOTS else slots // _STRIPE_SLOTS
 
 
-@inline_no_refcount
+@inline
 def stripe_words(site_weights: SiteWeights, feature: int, stripe: int) -> tuple[int, int]:
     """Return the range of a feature's words that is in this stripe."""
     words, stripes = words_of(site_weights, feature), stripes_of(site_weights)
     return words * stripe // stripes, words * (stripe + 1) // stripes
 
 
-@inline_no_refcount
+@inline
 def weight_of(site_weights: SiteWeights, feature: int, word: int, bits: int) -> int:
     """Count the instances at the sites in `bits`, which is one word of a feature's slots."""
     first = site_weights.firsts[feature] + word * WORD
@@ -112,7 +112,7 @@ def flag_promising(
             flags[row] = _is_promising(site_weights, below, patterns[row], parents[row], needed)
 
 
-@inline_no_refcount
+@inline
 def _is_promising(
     site_weights: SiteWeights, below: ParticipationBitmaps, pattern: Codes, parents: Codes, needed: Ints
 ) -> bool:

@@ -27,7 +27,7 @@ from trodden.core.colocations.space import hashes_of
 from trodden.core.colocations.witness import WitnessCounter
 from trodden.core.errors import UsageError
 from trodden.core.executor import SearchExecutor
-from trodden.core.jit import inline_no_refcount, kernel
+from trodden.core.jit import inline, kernel
 
 LEVEL = 0.05
 MOST_FEATURES = 3000
@@ -176,7 +176,7 @@ def _score_pairs(
                     scores[a, b] = score
 
 
-@inline_no_refcount
+@inline
 def _surprise(count: int, total: int, chance: float) -> float:
     """Return the binomial log-likelihood ratio of `count` in `total`, negative if that is less than `chance` gives."""
     share, bounded = count / total, min(max(chance, _NEVER_CERTAIN), 1 - _NEVER_CERTAIN)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from trodden.core.arrays import Columns, Floats, Ints
-from trodden.core.jit import inline_no_refcount, kernel
+from trodden.core.jit import inline, kernel
 from trodden.core.window.dedup import scrambled
 
 EARTH_RADIUS = 6_371_008.8
@@ -70,7 +70,7 @@ def _hash_rows(words: Ints, hashes: Ints) -> None:
         hashes[row] = hashed
 
 
-@inline_no_refcount
+@inline
 def same_place(places: Floats, row: int, others: Floats, other: int) -> bool:
     same = True
     for axis in range(4):

@@ -37,7 +37,7 @@ from trodden.core.colocations.participation import (
 from trodden.core.colocations.sites import Sites, SiteWeights
 from trodden.core.errors import UsageError
 from trodden.core.executor import Partition, SearchExecutor
-from trodden.core.jit import StopFlag, inline_no_refcount, kernel, lowest_bit, stopped
+from trodden.core.jit import StopFlag, inline, kernel, lowest_bit, stopped
 
 MAX_BITMAP_BYTES = 2**30
 _MIN_SITES_PER_THREAD = 15_000
@@ -91,7 +91,7 @@ def _verify_patterns(
                         break
 
 
-@inline_no_refcount
+@inline
 def _weakest_position(bitmaps: ParticipationBitmaps, row: int, needed: Ints) -> int:
     """Return the position whose bound is nearest to what it needs, which is the likeliest to end the search."""
     best, lowest = 0, np.inf
@@ -102,7 +102,7 @@ def _weakest_position(bitmaps: ParticipationBitmaps, row: int, needed: Ints) -> 
     return best
 
 
-@inline_no_refcount
+@inline
 def _enter(site_weights: SiteWeights, bitmaps: ParticipationBitmaps, row: int, needed: Ints, search: _Search) -> bool:
     """Set `search` up for a pattern. Returns False if one of its bounds is already too low."""
     for position in range(search.clique.size):
@@ -114,7 +114,7 @@ def _enter(site_weights: SiteWeights, bitmaps: ParticipationBitmaps, row: int, n
     return True
 
 
-@inline_no_refcount
+@inline
 def _verify_stripe(
     grid: Grid,
     site_weights: SiteWeights,
@@ -145,7 +145,7 @@ def _verify_stripe(
     return bool(bound >= fewest_needed)
 
 
-@inline_no_refcount
+@inline
 def _guess(grid: Grid, bitmaps: ParticipationBitmaps, search: _Search, root: int) -> int:
     """Build a clique greedily: keep the last one's members that are near the root, then add the first sites that fit.
 
@@ -166,7 +166,7 @@ def _guess(grid: Grid, bitmaps: ParticipationBitmaps, search: _Search, root: int
     return placed
 
 
-@inline_no_refcount
+@inline
 def _first_fit(grid: Grid, bitmaps: ParticipationBitmaps, search: _Search, site: int, position: int) -> int:
     """Return the first candidate for a position that is near `site` and all members of the clique, or -1."""
     for row in range(grid.rows.size):
@@ -182,7 +182,7 @@ def _first_fit(grid: Grid, bitmaps: ParticipationBitmaps, search: _Search, site:
     return -1
 
 
-@inline_no_refcount
+@inline
 def _backtrack(grid: Grid, bitmaps: ParticipationBitmaps, search: _Search, root: int, stop: StopFlag) -> bool:
     """Search all cliques around the root until one is complete, branching on the position with the fewest choices."""
     clique, ends, branches = search.clique, search.ends, search.branches
@@ -206,7 +206,7 @@ def _backtrack(grid: Grid, bitmaps: ParticipationBitmaps, search: _Search, root:
     return False
 
 
-@inline_no_refcount
+@inline
 def _gather_choices(grid: Grid, bitmaps: ParticipationBitmaps, search: _Search, root: int) -> bool:
     """List the root's candidate neighbours for each other position. Returns False if a position has none."""
     site, end = search.clique[root], 0
@@ -227,7 +227,7 @@ def _gather_choices(grid: Grid, bitmaps: ParticipationBitmaps, search: _Search, 
     return True
 
 
-@inline_no_refcount
+@inline
 def _fewest_choices(search: _Search, depth: int) -> int:
     best, fewest = 0, 2**62
     for position in range(search.clique.size):
@@ -237,7 +237,7 @@ def _fewest_choices(search: _Search, depth: int) -> int:
     return best
 
 
-@inline_no_refcount
+@inline
 def _narrow(grid: Grid, search: _Search, depth: int, site: int) -> bool:
     """Move the choices near `site` to the front of their lists, for the next depth. Returns False if one has none."""
     choices = search.choices
@@ -254,7 +254,7 @@ def _narrow(grid: Grid, search: _Search, depth: int, site: int) -> bool:
     return True
 
 
-@inline_no_refcount
+@inline
 def _mark_members(site_weights: SiteWeights, bitmaps: ParticipationBitmaps, search: _Search) -> None:
     """Mark the clique's members as verified, and record its fingerprint for those that had no witness."""
     clique, fingerprint = search.clique, 0
@@ -270,7 +270,7 @@ def _mark_members(site_weights: SiteWeights, bitmaps: ParticipationBitmaps, sear
         clear_bit(bitmaps.unverified, bit)
 
 
-@inline_no_refcount
+@inline
 def fingerprint_field(number: int, position: int, size: int) -> int:
     """Return one member's part of a witness's fingerprint: the low bits of its offset among its feature's slots."""
     width = WORD // size

@@ -15,8 +15,6 @@ from trodden.core.jit.disk import cache_folder
 from trodden.core.jit.instructions import StopFlag, count_bits, highest_bit, lowest_bit, stopped, unsigned, widened
 from trodden.core.jit.kernels import before_compiling, helper, inline, instruction, kernel
 
-inline_no_refcount = inline
-
 __all__ = [
     "StopFlag",
     "before_compiling",
@@ -25,7 +23,6 @@ __all__ = [
     "helper",
     "highest_bit",
     "inline",
-    "inline_no_refcount",
     "instruction",
     "kernel",
     "lowest_bit",

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Columns, Ints, Mask, Runs, changes, spans
-from trodden.core.jit import inline_no_refcount, kernel
+from trodden.core.jit import inline, kernel
 
 LONGEST_RUN = 8
 _LARGEST_BUCKET = 256
@@ -134,7 +134,7 @@ def _find(arrays: _IndexArrays, run: Ints, keys: Ints, alive: Mask, since: int, 
     return found[:count]
 
 
-@inline_no_refcount
+@inline
 def _lower_bound(entries: Ints, key: int) -> int:
     """Return the position of the first entry whose key is not less than this one."""
     low, high = 0, entries.size
@@ -147,7 +147,7 @@ def _lower_bound(entries: Ints, key: int) -> int:
     return low
 
 
-@inline_no_refcount
+@inline
 def _ends_at(arrays: _IndexArrays, run: Ints, row: int) -> bool:
     first, at = row - run.size + 1, 0
     if first < 0 or arrays.trail[first] != arrays.trail[row]:

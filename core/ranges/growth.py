@@ -18,7 +18,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Floats, Ints, changes
-from trodden.core.jit import StopFlag, inline_no_refcount, kernel, stopped, unsigned
+from trodden.core.jit import StopFlag, inline, kernel, stopped, unsigned
 from trodden.core.ranges.intervals import Intervals, probability
 from trodden.core.ranges.readings import sum_equal_rows
 
@@ -60,12 +60,12 @@ class SweepBuffers(NamedTuple):
         return SweepBuffers(np.zeros(intervals.low.size), np.empty(bounds), np.empty(bounds), min_support, stop)
 
 
-@inline_no_refcount
+@inline
 def _is_empty(box: Codes) -> bool:
     return bool(box[0] > box[1])
 
 
-@inline_no_refcount
+@inline
 def _record(tree: RangeTree, row: int, prefix: int, start: int, end: int, support: float) -> None:
     if row < tree.supports.size:
         tree.links[row, 0], tree.links[row, 1], tree.links[row, 2] = prefix, start, end
@@ -78,7 +78,7 @@ def sweep_singles(intervals: Intervals, buffers: SweepBuffers, attribute: int, b
     return _sweep(intervals, buffers, attribute, box, tree, 0, -1)
 
 
-@inline_no_refcount
+@inline
 def _sweep(
     intervals: Intervals, buffers: SweepBuffers, attribute: int, box: Codes, tree: RangeTree, row: int, prefix: int
 ) -> int:
@@ -123,7 +123,7 @@ def _sweep(
     return count
 
 
-@inline_no_refcount
+@inline
 def _add_up_to_ends(intervals: Intervals, buffers: SweepBuffers, interval: int, nearest: int, furthest: int) -> None:
     """Add an interval's weighted normal mass below each end from `nearest` to `furthest` to `up_to_end`."""
     weight, below = buffers.weights[interval], intervals.below[intervals.origin[interval] + nearest :]
@@ -132,7 +132,7 @@ def _add_up_to_ends(intervals: Intervals, buffers: SweepBuffers, interval: int, 
         totals[end] += weight * below[end]
 
 
-@inline_no_refcount
+@inline
 def _total_up_to_start(
     intervals: Intervals, buffers: SweepBuffers, first: int, last: int, start: int, nearest: int, furthest: int
 ) -> None:
@@ -274,7 +274,7 @@ def _grow(
     return height, filled
 
 
-@inline_no_refcount
+@inline
 def _select(intervals: Intervals, chosen: Codes, box: Codes, stack: _TaskStack, first: int, end: int) -> int:
     """Copy the readings that contain some range of the box to `end` and after. Returns where the copies end."""
     last_start, first_end, top = box[1], box[2], end
@@ -286,7 +286,7 @@ def _select(intervals: Intervals, chosen: Codes, box: Codes, stack: _TaskStack, 
     return top
 
 
-@inline_no_refcount
+@inline
 def _weigh(
     intervals: Intervals, readings: OrderedReadings, depth: int, box: Codes, stack: _TaskStack, first: int, end: int
 ) -> tuple[int, float]:
@@ -317,7 +317,7 @@ def _weigh(
     return last + 1, total
 
 
-@inline_no_refcount
+@inline
 def _weigh_intervals(
     intervals: Intervals,
     readings: OrderedReadings,
@@ -335,7 +335,7 @@ def _weigh_intervals(
         weights[unsigned(chosen[unsigned(stack.readings[unsigned(place)])])] += stack.weights[unsigned(place)]
 
 
-@inline_no_refcount
+@inline
 def _push_quarters(stack: _TaskStack, height: int, task: _Task, boxes: Codes) -> int:
     """Halve a box's starts and its ends, and push a task for each quarter that holds a range."""
     box = boxes[task[_DEPTH]]
@@ -349,7 +349,7 @@ def _push_quarters(stack: _TaskStack, height: int, task: _Task, boxes: Codes) ->
     return height
 
 
-@inline_no_refcount
+@inline
 def _push_extensions(stack: _TaskStack, height: int, task: _Task, boxes: Codes) -> int:
     """Push a task for each later attribute that has frequent ranges and is followed by another that has."""
     depth, prefix, first, end = task
@@ -362,7 +362,7 @@ def _push_extensions(stack: _TaskStack, height: int, task: _Task, boxes: Codes) 
     return height
 
 
-@inline_no_refcount
+@inline
 def _push(stack: _TaskStack, height: int, task: _Task, boxes: Codes) -> int:
     for column in range(4):
         stack.tasks[height, column] = task[column]
@@ -370,7 +370,7 @@ def _push(stack: _TaskStack, height: int, task: _Task, boxes: Codes) -> int:
     return height + 1
 
 
-@inline_no_refcount
+@inline
 def _copy(boxes: Codes, target: Codes) -> None:
     for depth in range(len(boxes)):
         for side in range(4):

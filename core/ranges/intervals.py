@@ -16,7 +16,7 @@ import numpy as np
 
 from trodden.core.arrays import Codes, Floats, Ints, starts_of
 from trodden.core.errors import UsageError
-from trodden.core.jit import inline_no_refcount, kernel
+from trodden.core.jit import inline, kernel
 from trodden.core.ranges.readings import NARROWEST, Attribute, ranked
 
 MAX_RANGES = 500_000_000
@@ -64,7 +64,7 @@ class IndexedReadings(NamedTuple):
     repeats: Ints
 
 
-@inline_no_refcount
+@inline
 def probability(intervals: Intervals, interval: int, start: int, end: int) -> float:
     """Return the probability that an interval's value lies between two bounds, both of which are within it."""
     if intervals.below.size:

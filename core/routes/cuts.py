@@ -17,7 +17,7 @@ import math
 import numpy as np
 
 from trodden.core.arrays import Columns, Floats, Ints, Mask, changes
-from trodden.core.jit import inline_no_refcount, kernel
+from trodden.core.jit import inline, kernel
 from trodden.core.routes.options import RouteSettings
 from trodden.core.routes.places.sphere import EARTH_RADIUS, to_points
 from trodden.core.routes.trips import LONGEST_OUTLIER, CleaningThresholds, finds_stays
@@ -84,20 +84,20 @@ def _stillest(points: Floats, times: Ints, period: int, settings: RouteSettings)
     return int(rows[perimeters.round().argmin()])
 
 
-@inline_no_refcount
+@inline
 def _is_single(times: Ints, row: int, period: int) -> bool:
     """Tell whether a point has a time of its own, and both its neighbours are in its period."""
     before, after = times[row - 1], times[row + 1]
     return bool(before < times[row] < after and before // period == after // period)
 
 
-@inline_no_refcount
+@inline
 def _may_jump(lat: Floats, lon: Floats, times: Ints, row: int, thresholds: CleaningThresholds) -> bool:
     step = abs(lat[row] - lat[row - 1]) + abs(lon[row] - lon[row - 1])
     return bool(step * _METRES_PER_DEGREE > thresholds.max_speed * (times[row] - times[row - 1]))
 
 
-@inline_no_refcount
+@inline
 def _fits(high: float, wide: float, thresholds: CleaningThresholds) -> bool:
     """Tell whether the diagonal of a box, in degrees, is within the stay radius."""
     return high**2 + wide**2 <= (thresholds.stay_radius / _METRES_PER_DEGREE) ** 2

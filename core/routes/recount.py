@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from trodden.core.arrays import Codes, Floats, Ints, Mask, Runs, starts_of
 from trodden.core.executor import SearchExecutor
-from trodden.core.jit import StopFlag, inline_no_refcount, kernel, stopped
+from trodden.core.jit import StopFlag, inline, kernel, stopped
 from trodden.core.kind import Recount
 from trodden.core.routes.corridors.followers import Followers
 from trodden.core.routes.frequent import trips_to_mine, without_rare_places
@@ -166,7 +166,7 @@ def _follow_all(
             counts[row, _MEDIAN] = quantile(durations[:passes], 0.5)
 
 
-@inline_no_refcount
+@inline
 def _follow(trips: _Trips, first: int, places: Codes, start: int, end: int) -> int:
     """Return the visit at which a pass of `places[start:end]` from the visit `first` ends, or -1."""
     visit = first

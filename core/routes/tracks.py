@@ -21,7 +21,7 @@ from numpy.typing import NDArray
 
 from trodden.core.arrays import Columns, Floats, Ints, Mask, Runs, changes, starts_of
 from trodden.core.events import is_annotation
-from trodden.core.jit import inline_no_refcount, kernel, unsigned, widened
+from trodden.core.jit import inline, kernel, unsigned, widened
 from trodden.core.routes.options import RouteSettings
 from trodden.core.routes.places.given import arrivals
 from trodden.core.routes.places.models import streets_of
@@ -138,7 +138,7 @@ def _write_track(travelled: Travel, kept: Ints, event_times: Ints, track: _Track
     return count
 
 
-@inline_no_refcount
+@inline
 def _write_point(track: _Track, row: int, points: Floats, point: int) -> None:
     track.axes[0, row], track.axes[1, row], track.axes[2, row] = points[point, 0], points[point, 1], points[point, 2]
 
@@ -160,7 +160,7 @@ def _simplify(points: Floats, times: Ints, tolerance: float, keep: Mask) -> None
             first, waiting = ends[waiting - 1], waiting - 1
 
 
-@inline_no_refcount
+@inline
 def _worst_between(points: Floats, times: Ints, first: int, last: int, tolerance: float) -> int:
     """Return the point that is farthest from where an even pace would put it, or 0 if all are within the tolerance."""
     worst, greatest, pace = widened(0), tolerance**2, 1 / (times[last] - times[first])

@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trodden.core.arrays import Columns, Floats, Ints, Mask, Runs
-from trodden.core.jit import helper, inline_no_refcount, kernel, unsigned, widened
+from trodden.core.jit import helper, inline, kernel, unsigned, widened
 from trodden.core.routes.options import RouteSettings
 from trodden.core.routes.places.sphere import distance, to_points
 from trodden.core.routes.quantile import quantile
@@ -144,13 +144,13 @@ def _travel(
     return count, parked
 
 
-@inline_no_refcount
+@inline
 def _reaches(points: Floats, times: Ints, a: int, b: int, thresholds: CleaningThresholds) -> bool:
     """Tell whether a device can get from one point to a later one within `max_speed`."""
     return bool(distance(points, a, b) <= thresholds.max_speed * (times[unsigned(b)] - times[unsigned(a)]))
 
 
-@inline_no_refcount
+@inline
 def _joined(points: Floats, times: Ints, a: int, b: int, thresholds: CleaningThresholds) -> bool:
     """Tell whether there is neither a jump nor a silence between two points."""
     return _reaches(points, times, a, b, thresholds) and bool(times[b] - times[a] <= thresholds.trip_gap)

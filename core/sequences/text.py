@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trodden.core.arrays import Codes, Ints
-from trodden.core.jit import inline_no_refcount, kernel, unsigned, widened
+from trodden.core.jit import inline, kernel, unsigned, widened
 from trodden.core.sequences.database import SIMD_WIDTH
 from trodden.core.sequences.lanes import Letters, copy_letters
 from trodden.core.sequences.show import THEN, WITH, instead_text
@@ -131,7 +131,7 @@ def _write(
         ends[row + 1] = end
 
 
-@inline_no_refcount
+@inline
 def _put(word: int, letters: Letters, bounds: Ints, text: Letters, end: int) -> int:
     """Copy a word in whole vectors, which is quicker than its exact length. The next word overwrites the excess."""
     start, size = bounds[unsigned(word)], bounds[unsigned(word + 1)] - bounds[unsigned(word)]

@@ -21,7 +21,7 @@ from trodden.core.colocations.participation import ParticipationBitmaps, inherit
 from trodden.core.colocations.sites import SiteWeights
 from trodden.core.colocations.witness import fingerprint_field
 from trodden.core.executor import SearchExecutor
-from trodden.core.jit import StopFlag, inline_no_refcount, kernel, lowest_bit, stopped, unsigned
+from trodden.core.jit import StopFlag, inline, kernel, lowest_bit, stopped, unsigned
 
 _MAX_ENTRIES = 2**24
 
@@ -96,7 +96,7 @@ def _flag_affected(patterns: Codes, own: Ints, near: Ints, flags: Mask) -> None:
         flags[row] = of_any & near_all != 0
 
 
-@inline_no_refcount
+@inline
 def _is_new_site(site_weights: SiteWeights, change: SiteChanges, index: int) -> bool:
     """Tell whether a changed site had no instances before."""
     return bool(site_weights.weights[change.slots[index]] == change.amounts[index])
@@ -150,7 +150,7 @@ def reopen(
                     _reopen_around_new_site(site_weights, below, bitmaps, own_parents, row, position, change, index)
 
 
-@inline_no_refcount
+@inline
 def _apply_weight_change(
     site_weights: SiteWeights, bitmaps: ParticipationBitmaps, row: int, position: int, change: SiteChanges, index: int
 ) -> None:
@@ -165,14 +165,14 @@ def _apply_weight_change(
             _reopen_dependants(site_weights, bitmaps, row, position, number, change, index)
 
 
-@inline_no_refcount
+@inline
 def _entries(site_weights: SiteWeights, change: SiteChanges, index: int, feature: int) -> tuple[int, int]:
     """Return the span of entries that lists a changed site's neighbours of one feature."""
     at = index * (site_weights.firsts.size - 1) + feature
     return change.lists[at], change.lists[at + 1]
 
 
-@inline_no_refcount
+@inline
 def _reopen_dependants(
     site_weights: SiteWeights,
     bitmaps: ParticipationBitmaps,
@@ -199,7 +199,7 @@ def _reopen_dependants(
             bitmaps.unverified[word] |= dependants
 
 
-@inline_no_refcount
+@inline
 def _reopen_around_new_site(
     site_weights: SiteWeights,
     below: ParticipationBitmaps,
@@ -222,7 +222,7 @@ def _reopen_around_new_site(
                 )
 
 
-@inline_no_refcount
+@inline
 def _add_candidates(
     site_weights: SiteWeights,
     below: ParticipationBitmaps,

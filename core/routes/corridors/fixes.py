@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trodden.core.arrays import Floats, Ints, Mask, Runs, spans, starts_of
-from trodden.core.jit import inline_no_refcount, kernel, unsigned
+from trodden.core.jit import inline, kernel, unsigned
 from trodden.core.routes.corridors.lines import Line
 from trodden.core.routes.ids import trip_hashes
 from trodden.core.routes.options import RouteSettings
@@ -178,12 +178,12 @@ def _measure(fixes: Fixes) -> None:
         fixes.longest_step[trip] = longest
 
 
-@inline_no_refcount
+@inline
 def _around(a: _Box, b: _Box) -> _Box:
     return min(a[0], b[0]), min(a[1], b[1]), min(a[2], b[2]), max(a[3], b[3]), max(a[4], b[4]), max(a[5], b[5])
 
 
-@inline_no_refcount
+@inline
 def after_metres(travelled: Points, fix: int, end: int, metres: float) -> int:
     """Return the first later fix by which the trip may have gone this far, or `end`."""
     far = travelled[unsigned(fix)] + metres - 1  # less a metre for rounding
@@ -225,7 +225,7 @@ def _near(fixes: Fixes, probes: Floats, at_ends: float, between: float, trips: I
     return count
 
 
-@inline_no_refcount
+@inline
 def _pieces_come_near(fixes: Fixes, trip: int, probes: Floats, at_ends: float, between: float) -> bool:
     """Do `_near`'s test with boxes in place of fixes. That rules out most trips, and reads far less memory."""
     boxes, piece = fixes.piece_boxes, 0

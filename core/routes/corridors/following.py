@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Floats, Ints, Mask, starts_of
-from trodden.core.jit import inline_no_refcount, kernel
+from trodden.core.jit import inline, kernel
 from trodden.core.routes.corridors.fixes import Fixes, Points, after_metres
 from trodden.core.routes.corridors.lines import Line, clearance, nearest
 from trodden.core.routes.places.sphere import apart, distance
@@ -160,7 +160,7 @@ def _chains(matches: Matches, spans: Ints) -> int:
     return count
 
 
-@inline_no_refcount
+@inline
 def steps_past(
     points: Points, inside: int, outside: int, ends: Floats, end: int, metres: float, width: float, detour: float
 ) -> bool:

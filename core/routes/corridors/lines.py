@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Floats, Mask
-from trodden.core.jit import inline_no_refcount, kernel, unsigned, widened
+from trodden.core.jit import inline, kernel, unsigned, widened
 from trodden.core.routes.places.sphere import distance
 
 # Where a line passes a point twice, a metre from the expected position weighs as much as this many to the side.
@@ -101,7 +101,7 @@ def _douglas_peucker(points: Floats, tolerance: float, keep: Mask) -> None:
             keep[worst] = True
 
 
-@inline_no_refcount
+@inline
 def _segment_at(along: Floats, position: float) -> int:
     """Return the first segment that does not end before a position, or else the last."""
     low, count = widened(0), along.size - 1
@@ -111,7 +111,7 @@ def _segment_at(along: Floats, position: float) -> int:
     return low
 
 
-@inline_no_refcount
+@inline
 def from_segment(points: Floats, a: int, b: int, x: float, y: float, z: float) -> tuple[float, float]:
     """Return the distance of a point from the segment between two rows, and the share of it before the nearest spot."""
     a, b = unsigned(a), unsigned(b)
@@ -121,7 +121,7 @@ def from_segment(points: Floats, a: int, b: int, x: float, y: float, z: float) -
     return math.sqrt((x - share * dx) ** 2 + (y - share * dy) ** 2 + (z - share * dz) ** 2), share
 
 
-@inline_no_refcount
+@inline
 def clearance(line: Line, x: float, y: float, z: float, width: float) -> float:
     """Return most of the way from a point to the corridor of a line, which is not above 0 if the point is inside."""
     along, segment, least = line.along, 0, math.inf
@@ -135,7 +135,7 @@ def clearance(line: Line, x: float, y: float, z: float, width: float) -> float:
     return least
 
 
-@inline_no_refcount
+@inline
 def nearest(line: Line, x: float, y: float, z: float, low: float, high: float, expected: float) -> tuple[float, float]:
     """Match a point to one of the segments that reach into a range of positions, which must hold `expected`.
 

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Floats, Ints, Mask
-from trodden.core.jit import inline_no_refcount, kernel
+from trodden.core.jit import inline, kernel
 from trodden.core.routes.forecast.habits import ANY, BY_DEVICE, BY_ORIGIN, CUBE, Habits, Passes, cube_at
 from trodden.core.routes.forecast.samples import Samples, nearest
 from trodden.core.routes.places.sphere import apart
@@ -141,7 +141,7 @@ def _forecast(
             scratch.weights[candidate & 0xFFFFFFFF] = 0
 
 
-@inline_no_refcount
+@inline
 def _gather(
     passes: Passes, past: Samples, usable: Mask, questions: Questions, asked: int, rules: Rules, scratch: _Scratch
 ) -> int:
@@ -182,7 +182,7 @@ def _gather(
     return count
 
 
-@inline_no_refcount
+@inline
 def _sort(values: Ints) -> None:
     """Sort by insertion, which for so few is quicker than Numba's own sort, and far quicker to compile."""
     for at in range(1, values.size):
@@ -192,7 +192,7 @@ def _sort(values: Ints) -> None:
         values[at] = value
 
 
-@inline_no_refcount
+@inline
 def _first_from(values: Ints | Codes, low: int, high: int, wanted: int) -> int:
     while low < high:
         middle = (low + high) // 2
@@ -200,7 +200,7 @@ def _first_from(values: Ints | Codes, low: int, high: int, wanted: int) -> int:
     return low
 
 
-@inline_no_refcount
+@inline
 def _next_entry(passes: Passes, ranges: Ints, cubes: int, key: int) -> int:
     """Take the entry of this key with the lowest row from any of the cubes, or return -1."""
     found = of_cube = -1
@@ -213,7 +213,7 @@ def _next_entry(passes: Passes, ranges: Ints, cubes: int, key: int) -> int:
     return found
 
 
-@inline_no_refcount
+@inline
 def _weighed(
     passes: Passes, past: Samples, journey: int, row: int, questions: Questions, asked: int, rules: Rules
 ) -> tuple[float, float]:
@@ -262,14 +262,14 @@ def _weighed(
     return weight, math.log(seconds + _SLACK)
 
 
-@inline_no_refcount
+@inline
 def _likeness(metres: float, step: float, width: float) -> float:
     """Return a Gaussian of the distance to a line, of which `metres` is that to its nearest sample."""
     square = metres * metres - step * step / 4
     return math.exp(-square / (width * width)) if square > 0 else 1.0
 
 
-@inline_no_refcount
+@inline
 def _has_devices(passes: Passes, candidates: Ints, needed: int) -> bool:
     for at in range(candidates.size):
         before, device = 0, passes.device[candidates[at] & 0xFFFFFFFF]
@@ -281,7 +281,7 @@ def _has_devices(passes: Passes, candidates: Ints, needed: int) -> bool:
     return False
 
 
-@inline_no_refcount
+@inline
 def _add_stop(
     passes: Passes, candidates: Ints, asked: int, rules: Rules, min_devices: int, scratch: _Scratch, found: Forecasts
 ) -> float:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Columns, Floats, Ints, changes, starts_of
-from trodden.core.jit import inline_no_refcount, kernel
+from trodden.core.jit import inline, kernel
 from trodden.core.routes.forecast.samples import Samples
 from trodden.core.routes.options import RouteQuery
 from trodden.core.routes.views.clusters import Stops
@@ -98,7 +98,7 @@ def finished(timeline: Timeline, stops: Stops) -> tuple[Ints, Ints, Ints, Ints]:
     return journeys.departure[chosen], journeys.arrival[chosen], origin, destination
 
 
-@inline_no_refcount
+@inline
 def cube_at(x: float, y: float, z: float) -> int:
     return ((int(x / CUBE + 2**15) << 16) + int(y / CUBE + 2**15) << 16) + int(z / CUBE + 2**15)
 

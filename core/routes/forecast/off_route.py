@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Floats, Ints, starts_of
-from trodden.core.jit import inline_no_refcount, kernel
+from trodden.core.jit import inline, kernel
 from trodden.core.routes.forecast.habits import Habits, finished
 from trodden.core.routes.forecast.samples import Samples, nearest
 from trodden.core.routes.places.sphere import apart
@@ -110,7 +110,7 @@ def _fill_metres_off(ways: Samples, asked: _Asked, past: Samples, references: Me
         metres[at] = least
 
 
-@inline_no_refcount
+@inline
 def _metres_off(ways: Samples, piece: int, past: Samples, others: Ints, needed: int, most: float) -> float:
     """Return the length of a piece that fewer than `needed` others come near, or `most` if that is less.
 

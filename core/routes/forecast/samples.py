@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trodden.core.arrays import Floats, Ints, starts_of
-from trodden.core.jit import inline_no_refcount, kernel
+from trodden.core.jit import inline, kernel
 from trodden.core.routes.places.sphere import apart
 from trodden.core.times import SECOND
 
@@ -60,7 +60,7 @@ def _fill(points: Floats, times: Ints, along: Floats, first: Ints, last: Ints, s
             samples.points[at, 3] = (times[row] - times[first[piece]] + share * (times[after] - times[row])) / SECOND
 
 
-@inline_no_refcount
+@inline
 def nearest(
     points: Floats, first: int, last: int, step: float, others: Floats, other: int, reach: float, enough: float
 ) -> tuple[float, int]:

@@ -22,7 +22,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from trodden.core.arrays import Codes, Columns, Floats, Ints, Mask, Runs, numbered
-from trodden.core.jit import helper, inline_no_refcount, kernel, unsigned, widened
+from trodden.core.jit import helper, inline, kernel, unsigned, widened
 from trodden.core.routes.options import RouteSettings
 from trodden.core.routes.places.base import PlaceModel, Places
 from trodden.core.routes.places.h3_lattice import (
@@ -180,7 +180,7 @@ def _count_samples(
     return total
 
 
-@inline_no_refcount
+@inline
 def _before(points: Floats, row: int, back: float) -> tuple[float, float, float]:
     """Return the position that is a share of the way back from a point to the one before."""
     here, there = unsigned(row), unsigned(max(row - 1, 0))
@@ -314,6 +314,6 @@ def _take_commonest(visited: Codes, starts: Ints, centres: Floats, first_corner:
                 corner = corners[corner, _NEXT]
 
 
-@inline_no_refcount
+@inline
 def _is_south_of(centres: Floats, a: int, b: int) -> bool:
     return bool(centres[a, 2] < centres[b, 2] or (centres[a, 2] == centres[b, 2] and centres[a, 0] < centres[b, 0]))

@@ -16,7 +16,7 @@ import numpy as np
 from h3.api import basic_int as h3
 
 from trodden.core.arrays import Floats, Ints
-from trodden.core.jit import helper, inline_no_refcount, kernel, widened
+from trodden.core.jit import helper, inline, kernel, widened
 from trodden.core.routes.places.sphere import EARTH_RADIUS, to_degrees, to_points
 
 # The rows of a face's frame: its centre, its two lattice steps, and the vectors that measure a point in those steps.
@@ -62,7 +62,7 @@ def nearest_face(faces: Floats, x: float, y: float, z: float) -> tuple[int, floa
     return nearest, greatest - second
 
 
-@inline_no_refcount
+@inline
 def face_key(faces: Floats, face: int, x: float, y: float, z: float) -> int:
     """Return the key of a point's cell on this face. A cell on an edge has such a key on each of its faces."""
     height = faces[face, _CENTRE, 0] * x + faces[face, _CENTRE, 1] * y + faces[face, _CENTRE, 2] * z
@@ -75,7 +75,7 @@ def face_key(faces: Floats, face: int, x: float, y: float, z: float) -> int:
     return int((widened(face) << 2 * _BITS) + (whole_i + _BIAS << _BITS) + whole_j + _BIAS + more)
 
 
-@inline_no_refcount
+@inline
 def _on_face(faces: Floats, key: int, axis: int) -> float:
     """Return one coordinate of a key's lattice point, on the plane that touches the unit sphere at its face."""
     face, i, j = key >> 2 * _BITS, (key >> _BITS) % (2 * _BIAS) - _BIAS, key % (2 * _BIAS) - _BIAS

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trodden.core.arrays import Floats
-from trodden.core.jit import inline_no_refcount, kernel, unsigned
+from trodden.core.jit import inline, kernel, unsigned
 
 EARTH_RADIUS = 6_371_008.8
 _QUARTER_DEGREES = np.radians(np.arange(-720, 721) / 4)
@@ -29,7 +29,7 @@ def _fill_points(lat: Floats, lon: Floats, points: Floats) -> None:
         points[row, 2] = EARTH_RADIUS * up
 
 
-@inline_no_refcount
+@inline
 def _sine_and_cosine(degrees: float) -> tuple[float, float]:
     """Return the sine and cosine, as exactly as `math` does and faster.
 
@@ -47,7 +47,7 @@ def to_degrees(points: Floats) -> tuple[Floats, Floats]:
     return np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))
 
 
-@inline_no_refcount
+@inline
 def distance(points: NDArray[np.floating], a: int, b: int) -> float:
     """Return the straight distance between two rows, which are never counted from the end.
 
@@ -56,7 +56,7 @@ def distance(points: NDArray[np.floating], a: int, b: int) -> float:
     return apart(points, a, points, b)
 
 
-@inline_no_refcount
+@inline
 def apart(points: NDArray[np.floating], a: int, others: NDArray[np.floating], b: int) -> float:
     """Like `distance`, between rows of two tables."""
     a, b = unsigned(a), unsigned(b)

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Ints, spans, starts_of
-from trodden.core.jit import inline_no_refcount, kernel, unsigned
+from trodden.core.jit import inline, kernel, unsigned
 
 COST_A_METRE = 100
 FARTHEST = 20_000 * COST_A_METRE
@@ -74,14 +74,14 @@ def _doubled(rows: Codes, used: int) -> Codes:
     return larger
 
 
-@inline_no_refcount
+@inline
 def _push(heap: Ints, size: int, key: int) -> None:
     while size and heap[(size - 1) >> 1] > key:
         heap[size], size = heap[(size - 1) >> 1], (size - 1) >> 1
     heap[size] = key
 
 
-@inline_no_refcount
+@inline
 def _pop(heap: Ints, size: int) -> int:
     """Take out the least key, given the size that the heap then has."""
     least, key, at = heap[0], heap[size], 0
@@ -95,7 +95,7 @@ def _pop(heap: Ints, size: int) -> int:
     return int(least)
 
 
-@inline_no_refcount
+@inline
 def _link_to(graph: _Contraction, junction: int, other: int) -> int:
     """Return the row of a link, which is made if there is none."""
     links, first, degree = graph.links, graph.junctions[junction, _FIRST], graph.junctions[junction, _DEGREE]
@@ -116,7 +116,7 @@ def _link_to(graph: _Contraction, junction: int, other: int) -> int:
     return int(link)
 
 
-@inline_no_refcount
+@inline
 def _add_path(graph: _Contraction, tail: int, head: int, cost: int, path: int) -> None:
     out, back = _link_to(graph, tail, head), _link_to(graph, head, tail)
     if cost < graph.links[out, _OUT]:
@@ -179,7 +179,7 @@ def _contract_some(graph: _Contraction, edges: int) -> bool:
     return True
 
 
-@inline_no_refcount
+@inline
 def _find_shortcuts(
     graph: _Contraction, junction: int, arrival: int, heap: Ints, reached: Ints, needed: Ints, count: int
 ) -> int:
@@ -239,7 +239,7 @@ def new_search(hierarchy: Hierarchy) -> Search:
     return Search(*np.zeros((len(Search._fields), hierarchy.starts.size), np.int32))
 
 
-@inline_no_refcount
+@inline
 def select(hierarchy: Hierarchy, search: Search, junction: int, bound: int, count: int) -> int:
     """Add a source or a target to the selection, with all above it that may be within the bound. Return the count."""
     starts, links, cursors, stack = hierarchy.starts, hierarchy.links, search.cursors, search.stack
@@ -261,7 +261,7 @@ def select(hierarchy: Hierarchy, search: Search, junction: int, bound: int, coun
     return count
 
 
-@inline_no_refcount
+@inline
 def sweep(hierarchy: Hierarchy, search: Search, count: int) -> None:
     """Carry the gains of the sources up through the selection, and then down."""
     starts, links, gains = hierarchy.starts, hierarchy.links, search.gains
@@ -286,7 +286,7 @@ def sweep(hierarchy: Hierarchy, search: Search, count: int) -> None:
             gains[at], search.parents[at], search.paths[at] = gain, links[best, _OTHER], links[best, _PATH_IN]
 
 
-@inline_no_refcount
+@inline
 def clear(search: Search, count: int) -> None:
     for position in range(count):
         search.gains[search.selected[position]] = search.cursors[search.selected[position]] = 0

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trodden.core.arrays import Codes, Floats, Ints
-from trodden.core.jit import inline_no_refcount, kernel
+from trodden.core.jit import inline, kernel
 
 LONGEST_SEGMENT = 64  # metres
 _CUBE = 128
@@ -40,12 +40,12 @@ def index_segments(points: NDArray[np.float32], along: NDArray[np.float32], sect
     return segments
 
 
-@inline_no_refcount
+@inline
 def _cube(metres: float) -> int:
     return math.floor(metres / _CUBE)
 
 
-@inline_no_refcount
+@inline
 def _bucket(bucket_starts: Codes, i: int, j: int, k: int) -> int:
     return (i * 73_856_093 + j * 19_349_663 + k) & (bucket_starts.size - 2)
 
@@ -66,7 +66,7 @@ def _fill_buckets(segments: Segments) -> None:
             starts[bucket] += starts[bucket - 1]
 
 
-@inline_no_refcount
+@inline
 def project(points: NDArray[np.float32], segment: int, x: float, y: float, z: float) -> tuple[float, ...]:
     """Return the squared distance to a segment's nearest point, its metres along the segment, and its x, y, z."""
     ax, ay, az = np.float64(points[segment, 0]), np.float64(points[segment, 1]), np.float64(points[segment, 2])
@@ -77,12 +77,12 @@ def project(points: NDArray[np.float32], segment: int, x: float, y: float, z: fl
     return (x - ax) ** 2 + (y - ay) ** 2 + (z - az) ** 2, share * math.sqrt(squared), ax, ay, az
 
 
-@inline_no_refcount
+@inline
 def _is_ahead(away: float, section: int, matches: Floats, row: int) -> bool:
     return bool(away < matches[row, AWAY] or (away == matches[row, AWAY] and section < matches[row, SECTION]))
 
 
-@inline_no_refcount
+@inline
 def find_nearest(segments: Segments, x: float, y: float, z: float, radius: float, matches: Floats) -> int:
     """Fill `matches` with the nearest sections within the radius, by distance and then number. Return how many."""
     count, reach, points = 0, radius + LONGEST_SEGMENT / 2 + 2, segments.points

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from trodden.core.arrays import Codes, Floats, Ints, changes, starts_of
-from trodden.core.jit import inline_no_refcount, kernel
+from trodden.core.jit import inline, kernel
 from trodden.core.routes.places.sphere import to_degrees
 from trodden.core.routes.roads.graph import Edges
 from trodden.core.routes.roads.matcher import Matched, match
@@ -132,7 +132,7 @@ class Streets:
         return lines, rows, shares[:count]
 
 
-@inline_no_refcount
+@inline
 def _place_on(segments: Segments, edges: Edges, edge: int, points: Floats, row: int) -> tuple[float, ...]:
     """Return how far along an edge's section its nearest point to a row of `points` is, and that point."""
     first, last = edges.vertices[edge & ~1], edges.vertices[edge | 1]

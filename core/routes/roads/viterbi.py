@@ -17,7 +17,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Floats, Ints
-from trodden.core.jit import helper, inline_no_refcount, kernel
+from trodden.core.jit import helper, inline, kernel
 from trodden.core.routes.places.sphere import distance
 from trodden.core.routes.roads.graph import Edges
 from trodden.core.routes.roads.hierarchy import COST_A_METRE, FARTHEST, NO_WAY, Hierarchy, Search, clear, select, sweep
@@ -143,12 +143,12 @@ def _is_near(segments: Segments, x: float, y: float, z: float, matches: Floats) 
     return find_nearest(segments, x, y, z, FAR, matches[:1]) > 0
 
 
-@inline_no_refcount
+@inline
 def _cost(metres: float) -> int:
     return int(metres * COST_A_METRE)
 
 
-@inline_no_refcount
+@inline
 def _add_states(edges: Edges, matches: Floats, found: int, fix: int, first: int, states: Ints, matched: Floats) -> int:
     """Write the states of a fix from the row `first` on, and return where they end."""
     states[first, _EDGE], states[first, _FIX] = OFF, fix
@@ -163,7 +163,7 @@ def _add_states(edges: Edges, matches: Floats, found: int, fix: int, first: int,
     return first + 1 + 2 * found
 
 
-@inline_no_refcount
+@inline
 def _set_out(weights: Weights, edge: int, states: Ints, end: int) -> None:
     for state in range(end):
         score = _cost(weights.switch) if states[state, _EDGE] == OFF else 0
@@ -171,7 +171,7 @@ def _set_out(weights: Weights, edge: int, states: Ints, end: int) -> None:
         states[state, _BEFORE] = -1
 
 
-@inline_no_refcount
+@inline
 def _weigh(weights: Weights, seconds: float, states: Ints, matched: Floats, first: int, end: int) -> None:
     """Write what it costs to be in each state of a fix that comes so many seconds after the one before."""
     states[first, _OWN] = _cost(weights.off)
@@ -180,7 +180,7 @@ def _weigh(weights: Weights, seconds: float, states: Ints, matched: Floats, firs
         states[state, _OWN] = _cost(weights.away * min(seconds / weights.drift, 1.0) * away * away)
 
 
-@inline_no_refcount
+@inline
 def _keep_best(weights: Weights, states: Ints, matched: Floats, first: int, end: int) -> int:
     """Add each state's own cost, drop the road states outside the beam, and return where the others end."""
     best, kept = 2**62, first + 1
@@ -330,7 +330,7 @@ def _trace(
         before = state
 
 
-@inline_no_refcount
+@inline
 def _row(edge: int, times: Ints, states: Ints, matched: Floats, state: int) -> _Row:
     fix = states[state, _FIX]
     return np.int64(edge), times[fix], fix, matched[state, X], matched[state, X + 1], matched[state, X + 2]  # type: ignore[return-value]

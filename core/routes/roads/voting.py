@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trodden.core.arrays import Codes, Ints, Mask, Runs, numbered, spans, starts_of, take_rows
-from trodden.core.jit import inline_no_refcount, kernel
+from trodden.core.jit import inline, kernel
 from trodden.core.routes.ids import hashed, trip_hashes
 from trodden.core.routes.places.sphere import distance
 from trodden.core.routes.roads.viterbi import FAR
@@ -114,7 +114,7 @@ def _vote(trips: _Trips, starts: Ints, is_sparse: Mask, gaps: Ints) -> int:
     return count
 
 
-@inline_no_refcount
+@inline
 def _next_fix(trips: _Trips, visit: int, end: int) -> int:
     visit += 1
     while visit < end and not trips.has_fix[visit]:
@@ -122,13 +122,13 @@ def _next_fix(trips: _Trips, visit: int, end: int) -> int:
     return visit
 
 
-@inline_no_refcount
+@inline
 def _visits(trips: _Trips, visit: int) -> int:
     """Count the visits to the same place."""
     return int(trips.place_starts[trips.visited[visit] + 1] - trips.place_starts[trips.visited[visit]])
 
 
-@inline_no_refcount
+@inline
 def _doubt(trips: _Trips, before: int, visit: int, after: int) -> float:
     """Return how many metres wrong a visit with a fix may be: many if few go there, and some if it is short."""
     if _STRAY * _visits(trips, visit) <= min(_visits(trips, before), _visits(trips, after)):
@@ -136,7 +136,7 @@ def _doubt(trips: _Trips, before: int, visit: int, after: int) -> float:
     return _NOISE if distance(trips.entries, visit, visit + 1) <= _NOISE else 0.0
 
 
-@inline_no_refcount
+@inline
 def _metres_from(trips: _Trips, first: int, last: int, stray: int) -> float:
     """Return how far a visit gets from the junctions of a way, at either of its ends."""
     entered = left = np.inf
@@ -146,7 +146,7 @@ def _metres_from(trips: _Trips, first: int, last: int, stray: int) -> float:
     return float(max(entered, left))
 
 
-@inline_no_refcount
+@inline
 def _add_voters(trips: _Trips, voters: Ints) -> int:
     """After the gap in row 0, write other passes from its first place to its last. Return how many rows there are."""
     first, last = voters[0, 0], voters[0, 1]
@@ -166,12 +166,12 @@ def _add_voters(trips: _Trips, voters: Ints) -> int:
     return count
 
 
-@inline_no_refcount
+@inline
 def _way(trips: _Trips, voters: Ints, row: int) -> int:
     return int(trips.hashes[voters[row, 1]] - trips.hashes[voters[row, 0]])
 
 
-@inline_no_refcount
+@inline
 def _winner(trips: _Trips, first: int, last: int, voters: Ints, marks: Mask) -> int:
     """Return the first row in `voters` of the way with most approvals, or 0 if none is clearly ahead of the gap's."""
     voters[0, 0], voters[0, 1] = first, last

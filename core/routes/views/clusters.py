@@ -17,7 +17,7 @@ import numpy as np
 
 from trodden.core.answering.columns import hashed_texts
 from trodden.core.arrays import Codes, Floats, Ints, Mask
-from trodden.core.jit import inline_no_refcount, kernel
+from trodden.core.jit import inline, kernel
 from trodden.core.routes.ids import hashed
 from trodden.core.routes.options import RouteQuery, RouteSettings
 from trodden.core.routes.places.models import streets_of
@@ -186,7 +186,7 @@ def _scan(asked: _Grid, grid: _Grid, cursors: Ints, found: _Neighbours) -> None:
         found.ends[point], found.nearest[point] = total, nearest if least <= grid.radius else -1
 
 
-@inline_no_refcount
+@inline
 def _advanced(keys: Ints, at: int, wanted: int) -> int:
     """Go on to the first key that is not below the wanted one."""
     while at < keys.size and keys[at] < wanted:

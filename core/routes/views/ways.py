@@ -14,7 +14,7 @@ import pyarrow as pa
 
 from trodden.core.answering.columns import lists, nullable, quantile_columns
 from trodden.core.arrays import Floats, Ints, Mask, changes, starts_of
-from trodden.core.jit import inline_no_refcount, kernel
+from trodden.core.jit import inline, kernel
 from trodden.core.routes.columns import lines
 from trodden.core.routes.options import RouteQuery, RouteSettings
 from trodden.core.routes.places.models import streets_of
@@ -123,7 +123,7 @@ def _resample(
                 shapes[journey, sample, axis] = points[row, axis] + ahead
 
 
-@inline_no_refcount
+@inline
 def _square_to_step(shapes: Floats, journey: int, sample: int, other: int, step: int) -> float:
     """Return the squared distance from a sample of one journey to a step of another."""
     along = length = away = 0.0
@@ -135,7 +135,7 @@ def _square_to_step(shapes: Floats, journey: int, sample: int, other: int, step:
     return away - 2 * share * along + share * share * length
 
 
-@inline_no_refcount
+@inline
 def _stays_near(shapes: Floats, metres: Floats, journey: int, other: int, apart: float, near: float) -> bool:
     """Tell whether a journey's samples, but for those within `near` of its ends, lie in order along the other."""
     step = 0
@@ -148,7 +148,7 @@ def _stays_near(shapes: Floats, metres: Floats, journey: int, other: int, apart:
     return True
 
 
-@inline_no_refcount
+@inline
 def _same_way(shapes: Floats, metres: Floats, a: int, b: int, near: float) -> bool:
     apart = max(_APART, _APART_SHARE * min(metres[a], metres[b]))
     return _stays_near(shapes, metres, a, b, apart, near) and _stays_near(shapes, metres, b, a, apart, near)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Ints, Runs, starts_of
-from trodden.core.jit import StopFlag, inline_no_refcount, kernel, stopped
+from trodden.core.jit import StopFlag, inline, kernel, stopped
 from trodden.core.sequences.classic.base import ClassicRun, FrequentLevel, concat_levels
 from trodden.core.sequences.classic.gsp import Holders, holders, set_pattern, untimed
 from trodden.core.sequences.database import ITEM_SHIFT, EncodedDatabase, SequenceDatabase
@@ -132,7 +132,7 @@ def _scan(
     return growths[:found], tried
 
 
-@inline_no_refcount
+@inline
 def _last_put_in(notes: MatchBuffers, length: int, ranks: Codes) -> tuple[int, int]:
     """Return the least rank in a pattern, and the last place that has it."""
     rank, place = ranks.size, 0
@@ -143,7 +143,7 @@ def _last_put_in(notes: MatchBuffers, length: int, ranks: Codes) -> tuple[int, i
     return rank, place
 
 
-@inline_no_refcount
+@inline
 def _count_places(
     tokens: Codes,
     notes: MatchBuffers,
@@ -179,7 +179,7 @@ def _count_places(
     return touched
 
 
-@inline_no_refcount
+@inline
 def _count_items(
     tokens: Codes,
     start: int,

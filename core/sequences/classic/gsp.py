@@ -16,7 +16,7 @@ import numpy as np
 
 from trodden.core.arrays import Codes, Ints, starts_of
 from trodden.core.executor import Partition
-from trodden.core.jit import StopFlag, inline_no_refcount, kernel, stopped, widened
+from trodden.core.jit import StopFlag, inline, kernel, stopped, widened
 from trodden.core.sequences.classic.base import ClassicRun, FrequentLevel, concat_levels
 from trodden.core.sequences.database import EncodedDatabase, Matching, SequenceDatabase, Timing, encode
 from trodden.core.sequences.prefixspan.matching import MatchBuffers, mark_elements, next_element
@@ -104,7 +104,7 @@ def _extend(
     return kept, pruned
 
 
-@inline_no_refcount
+@inline
 def _parts_are_seeds(candidate: Codes, seeds: Codes, contiguous: bool, part: Codes) -> bool:
     for dropped in range(part.size):  # without its last step, a candidate is its own seed
         opens = not candidate[dropped] & 1
@@ -122,7 +122,7 @@ def _parts_are_seeds(candidate: Codes, seeds: Codes, contiguous: bool, part: Cod
     return True
 
 
-@inline_no_refcount
+@inline
 def _rows_before(rows: Codes, key: Codes, or_equal: int) -> int:
     low, high = 0, len(rows)
     while low < high:
@@ -131,7 +131,7 @@ def _rows_before(rows: Codes, key: Codes, or_equal: int) -> int:
     return low
 
 
-@inline_no_refcount
+@inline
 def _compare(row: Codes, key: Codes) -> int:
     """Return less than 0, 0 or more as the start of the row is below, equal to or above the key."""
     for at in range(key.size):
@@ -158,17 +158,17 @@ class _HashTree(NamedTuple):
         return tree
 
 
-@inline_no_refcount
+@inline
 def _is_leaf(candidates: Codes, nodes: Codes, node: int) -> bool:
     return bool(nodes[node, _END] - nodes[node, _FIRST] <= _LEAF_SIZE or nodes[node, _DEPTH] == candidates.shape[1])
 
 
-@inline_no_refcount
+@inline
 def _child_of(tree: _HashTree, node: int, step: int) -> int:
     return int(tree.children[_slot(tree, widened(node) << 32 | step)])
 
 
-@inline_no_refcount
+@inline
 def _slot(tree: _HashTree, key: int) -> int:
     last = tree.children.size - 1
     slot = ((key >> 32) * 0x9E3779B1 + (key & 0xFFFFFFFF) * 0x2545F491) >> 7 & last
@@ -220,20 +220,20 @@ class _TimeLists(NamedTuple):
         return _TimeLists(items, times, first, np.empty_like(items), first.copy(), np.empty((size + 1, 3), np.int64))
 
 
-@inline_no_refcount
+@inline
 def _link(lists: _TimeLists, start: int, end: int) -> None:
     for event in range(end - 1, start - 1, -1):
         lists.following[event] = lists.first[lists.items[event]]
         lists.first[lists.items[event]] = lists.cursor[lists.items[event]] = event
 
 
-@inline_no_refcount
+@inline
 def _unlink(lists: _TimeLists, start: int, end: int) -> None:
     for event in range(start, end):
         lists.first[lists.items[event]] = lists.cursor[lists.items[event]] = -1
 
 
-@inline_no_refcount
+@inline
 def _holds(lists: _TimeLists, steps: Codes, timing: Timing) -> bool:
     """Tell whether the linked session holds a pattern under the time limits.
 
@@ -265,7 +265,7 @@ def _holds(lists: _TimeLists, steps: Codes, timing: Timing) -> bool:
     return True
 
 
-@inline_no_refcount
+@inline
 def _earliest_match(
     lists: _TimeLists, steps: Codes, first: int, last: int, not_before: int, window: int
 ) -> tuple[int, int]:
@@ -390,7 +390,7 @@ def _scan(
         _unlink(lists, start, end)
 
 
-@inline_no_refcount
+@inline
 def _descend(
     tree: _HashTree, lists: _TimeLists, session: int, start: int, end: int, timing: Timing, walk: _Walk, height: int
 ) -> int:
@@ -429,7 +429,7 @@ def untimed(database: SequenceDatabase, alphabet: int) -> EncodedDatabase:
     return encode(database, Matching(), alphabet, np.zeros(0, np.int32))
 
 
-@inline_no_refcount
+@inline
 def set_pattern(notes: MatchBuffers, steps: Codes) -> int:
     """Make this the pattern that `match_elements` looks for. Returns its number of elements."""
     for at in range(steps.size):

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Ints, starts_of
-from trodden.core.jit import StopFlag, inline_no_refcount, kernel, stopped, unsigned
+from trodden.core.jit import StopFlag, inline, kernel, stopped, unsigned
 from trodden.core.sequences.classic.base import ClassicRun, concat_levels
 from trodden.core.sequences.database import SequenceDatabase
 from trodden.core.sequences.trie import FlatPatterns, Nodes, PatternLimits, set_child
@@ -157,7 +157,7 @@ def _join(
     return done, found, joins, pruned
 
 
-@inline_no_refcount
+@inline
 def _spread(probe: _Probe, atom: int, entries: Ints, steps: Ints) -> None:
     for entry in entries[::-1]:
         probe.earliest[entry >> 32], probe.elements[entry & _ELEMENT] = entry, atom
@@ -165,7 +165,7 @@ def _spread(probe: _Probe, atom: int, entries: Ints, steps: Ints) -> None:
         probe.steps[step] = atom
 
 
-@inline_no_refcount
+@inline
 def _join_lists(probe: _Probe, atom: int, same_element: int, other: Ints, joined: Ints) -> tuple[int, int]:
     """Make the equality join if `same_element`, or else the temporal join. Return the support and the size."""
     size = 0

@@ -14,7 +14,7 @@ import numpy as np
 
 from trodden.core.arrays import Ints, starts_of
 from trodden.core.errors import Stopped
-from trodden.core.jit import StopFlag, count_bits, inline_no_refcount, kernel, lowest_bit, unsigned, widened
+from trodden.core.jit import StopFlag, count_bits, inline, kernel, lowest_bit, unsigned, widened
 from trodden.core.sequences.database import ITEM_SHIFT, ITEMSET, LAST, OPENS, EncodedDatabase
 from trodden.core.sequences.options import LONGEST
 from trodden.core.sequences.prefixspan.children import add_support, raise_bound
@@ -83,7 +83,7 @@ def _walk_batch(
         batch.items[encoded.tokens[at] >> ITEM_SHIFT, _HOLDERS] = 0
 
 
-@inline_no_refcount
+@inline
 def _fill(encoded: EncodedDatabase, first: int, words: Ints, batch: _Batch) -> None:
     """Write the table, and the matches of the empty pattern. Bit 0 stands for the start of a session."""
     items, table, used = batch.items, batch.table, 0
@@ -106,7 +106,7 @@ def _fill(encoded: EncodedDatabase, first: int, words: Ints, batch: _Batch) -> N
                 table[word] |= _MORE
 
 
-@inline_no_refcount
+@inline
 def _walk(
     encoded: EncodedDatabase,
     first: int,
@@ -147,7 +147,7 @@ def _walk(
                 break
 
 
-@inline_no_refcount
+@inline
 def _holding(nodes: Nodes, index: int, tried: int, depth: int, batch: _Batch) -> int:
     """Return those of these sessions that go on with a node's step, and note their matches one level down."""
     step, held = nodes[unsigned(index)]["step"], widened(0)
@@ -164,7 +164,7 @@ def _holding(nodes: Nodes, index: int, tried: int, depth: int, batch: _Batch) ->
     return held
 
 
-@inline_no_refcount
+@inline
 def _are_in_order(encoded: EncodedDatabase, session: int, nodes: Nodes, index: int) -> bool:
     """Tell whether a node's last two items come in this order within an element of the session.
 
@@ -180,7 +180,7 @@ def _are_in_order(encoded: EncodedDatabase, session: int, nodes: Nodes, index: i
     return False
 
 
-@inline_no_refcount
+@inline
 def _element_in(word: int, nodes: Nodes, index: int, batch: _Batch) -> int:
     """Return a bit for each element in this word that holds the last element of a node's pattern."""
     found = -1

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Floats, Ints, Mask
-from trodden.core.jit import StopFlag, count_bits, inline, inline_no_refcount, kernel, stopped, unsigned, widened
+from trodden.core.jit import StopFlag, count_bits, inline, kernel, stopped, unsigned, widened
 from trodden.core.sequences.database import CONTIGUOUS, ITEM_SHIFT, ITEMSET, JOINABLE, TIMED, EncodedDatabase
 from trodden.core.sequences.options import LONGEST
 from trodden.core.sequences.prefixspan.matching import after_step, find_element
@@ -265,7 +265,7 @@ def _locate(
     return count, top, cost
 
 
-@inline_no_refcount
+@inline
 def _start_with_all(prefixes: _PrefixMatches, present: Mask, starts: Ints) -> None:
     for session in range(present.size):
         match, end = prefixes.matches[session], starts[session + 1]
@@ -273,7 +273,7 @@ def _start_with_all(prefixes: _PrefixMatches, present: Mask, starts: Ints) -> No
     _close_level(prefixes, widened(0), present.size)
 
 
-@inline_no_refcount
+@inline
 def _follow(prefixes: _PrefixMatches, size: int, nodes: Nodes, index: int) -> int:
     """Note a node's prefixes in place of the `size` earlier ones. Returns the size of the longest that stays."""
     depth = widened(nodes[index]["size"])
@@ -282,7 +282,7 @@ def _follow(prefixes: _PrefixMatches, size: int, nodes: Nodes, index: int) -> in
     return depth
 
 
-@inline_no_refcount
+@inline
 def _match_next_step(encoded: EncodedDatabase, prefixes: _PrefixMatches, depth: int, width: int) -> int:
     """Add the level of the sessions that go on with `steps[depth]`, and return the cost.
 
@@ -306,7 +306,7 @@ def _match_next_step(encoded: EncodedDatabase, prefixes: _PrefixMatches, depth: 
     return int(prefixes.levels[depth + 1]["group"] - prefixes.levels[depth]["group"] + _MATCH_COST * (end - first))
 
 
-@inline_no_refcount
+@inline
 def _copy_flagged(prefixes: _PrefixMatches, depth: int, bitmap: int) -> int:
     """Start the next level with the matches whose sessions a bitmap has. Returns where they end."""
     groups, level = prefixes.groups, prefixes.levels[depth + 1]
@@ -325,7 +325,7 @@ def _copy_flagged(prefixes: _PrefixMatches, depth: int, bitmap: int) -> int:
     return int(used)
 
 
-@inline_no_refcount
+@inline
 def _close_level(prefixes: _PrefixMatches, depth: int, end: int) -> None:
     """Keep the matches of the last level that lie within their sessions, and group them."""
     groups, matches, level = prefixes.groups, prefixes.matches, prefixes.levels[depth]
@@ -349,7 +349,7 @@ def _close_level(prefixes: _PrefixMatches, depth: int, end: int) -> None:
     prefixes.levels[depth + 1]["group"], prefixes.levels[depth + 1]["match"] = last + 1, used
 
 
-@inline_no_refcount
+@inline
 def _put_rows(encoded: EncodedDatabase, prefixes: _PrefixMatches, size: int, arena: Codes, top: int) -> int:
     cells = row_cells(encoded.scanner)
     for at in range(prefixes.levels[size]["match"], prefixes.levels[size + 1]["match"]):
@@ -365,7 +365,7 @@ def _put_rows(encoded: EncodedDatabase, prefixes: _PrefixMatches, size: int, are
     return top
 
 
-@inline_no_refcount
+@inline
 def _copy_rows(tokens: Codes, steps: Codes, first: int, last: int, arena: Codes, rows: int, top: int) -> int:
     """Copy what the rows point to, with the further matches of `steps[first:last]` flagged. Returns the new top."""
     for row in range(rows, top, ROW):

@@ -15,7 +15,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from trodden.core.jit import StopFlag, inline, inline_no_refcount, kernel, stopped, unsigned, widened
+from trodden.core.jit import StopFlag, inline, kernel, stopped, unsigned, widened
 from trodden.core.sequences.database import CONTIGUOUS, ITEMSET, EncodedDatabase
 from trodden.core.sequences.options import LONGEST
 from trodden.core.sequences.prefixspan.bitmap import (
@@ -90,7 +90,7 @@ def grow(
     return _grow(encoded, params, nodes, buffers, state, cost, stop)
 
 
-@inline_no_refcount
+@inline
 def _grow(
     encoded: EncodedDatabase,
     params: GrowthParams,

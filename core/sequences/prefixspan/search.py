@@ -19,7 +19,7 @@ import numpy as np
 from trodden.core.arrays import Codes, Ints, Mask
 from trodden.core.errors import TooManyPatterns
 from trodden.core.executor import Partition, SearchExecutor
-from trodden.core.jit import StopFlag, inline_no_refcount, kernel, stopped, widened
+from trodden.core.jit import StopFlag, inline, kernel, stopped, widened
 from trodden.core.sequences.database import CONTIGUOUS, EncodedDatabase, SequenceDatabase, encode
 from trodden.core.sequences.options import LONGEST
 from trodden.core.sequences.prefixspan.matching import after_step
@@ -175,7 +175,7 @@ def _add(
             node["support"] += after[index] <= end
 
 
-@inline_no_refcount
+@inline
 def _last_element(nodes: Nodes, index: int, steps: Codes) -> int:
     """Write the steps of a node's last element, and return the node of that element as a pattern, or else the root."""
     width = nodes[index]["width"]

@@ -16,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trodden.core.arrays import Codes, Ints, Mask, starts_of
-from trodden.core.jit import inline_no_refcount, kernel, unsigned
+from trodden.core.jit import inline, kernel, unsigned
 from trodden.core.sequences.database import Matching, SequenceDatabase, Timing
 from trodden.core.sequences.views.tallies import DURATION_BITS
 from trodden.core.times import FOREVER
@@ -93,7 +93,7 @@ def _match(
     return count
 
 
-@inline_no_refcount
+@inline
 def _match_step(
     steps: Steps, step: int, items: Codes, times: Ints, begin: int, end: int, runs: Ints, earlier: int, seen: Ints
 ) -> tuple[int, int, int]:
