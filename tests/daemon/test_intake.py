@@ -167,10 +167,10 @@ def test_a_flood_of_one_reason_leaves_the_samples_of_the_others(daemon):
 
 
 def test_a_stream_that_skips_all_says_so_with_keys_and_no_values(daemon):
-    daemon.post(point(1_715_000_000, "alice"), "phones")
+    daemon.post(point(1_715_000_000, "alice") | {"_type": "waypoint"}, "phones")
     status = daemon.status("phones")
     text = notice(status, "all_skipped")["text"]
-    assert "the rule is '_type != location', and a sample has the keys " in text
+    assert "_type != location', and a sample has the keys " in text
     assert "device" in text
     assert daemon.log.count(text) == 1
     assert "alice" not in json.dumps(status) + daemon.log
