@@ -5,7 +5,7 @@ from functools import cache
 
 from trodden.core import jit
 
-NOTICE = "compiling the search code for this machine; this happens once and takes up to half a minute"
+NOTICE = "compiling the search code for this machine; this happens once and takes up to about 15 seconds"
 
 
 def on_first_compile(announce: Callable[[str], None]) -> None:
