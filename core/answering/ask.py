@@ -12,7 +12,6 @@ from trodden.core.executor import SearchExecutor
 from trodden.core.kind import Kind, Result, View
 from trodden.core.kinds import KINDS
 from trodden.core.options.common import TAG_PREFIX, Query
-from trodden.core.times import DAY
 from trodden.core.window.snapshot import Snapshot
 
 
@@ -53,9 +52,8 @@ def completed(
         result = split_by_recount(view, matching, _current_period(query, snapshot), result, executor)
     if not result.units and (note := why_nothing_matches(kind, snapshot, query, executor)):
         result = replace(result, notes=(note,))
-    is_undated = (snapshot.newest or 0) < 365 * DAY  # clicks with no time are numbered from 1970's first second
-    if not result.units and query.filters_time and snapshot.events and is_undated:
-        result = replace(result, notes=("No event has a date to choose it by; name its column as the field time.",))
+    if query.filters_time and snapshot.events and snapshot.newest is None:
+        result = replace(result, notes=("No event has a time to choose it by; name its column as the field time.",))
     is_by_clock = snapshot.settings.is_clock_part(query.by)
     column = snapshot.settings.column_of(query.by) if query.by and not is_by_clock else ""
     if column.startswith(TAG_PREFIX) and snapshot.events and not snapshot.names(column):

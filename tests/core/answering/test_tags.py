@@ -235,6 +235,6 @@ def test_a_local_clock_over_times_with_no_zone_is_noted(tmp_path, time, options,
 
 
 def test_a_period_over_events_with_no_time_names_the_cause(tmp_path):
-    (path := tmp_path / "shop.csv").write_text("session,item\na,home\nb,home\n")
-    [note] = trodden.mine("paths", path, since="2024-01-01")["notes"]
-    assert note.startswith("No event has a date")
+    (path := tmp_path / "shops.csv").write_text("feature,x,y\nbar,1,1\ncafe,2,1\n")
+    [note] = trodden.mine("colocations", path, distance=5, since="2024-01-01")["notes"]
+    assert note.startswith("No event has a time")

@@ -104,7 +104,7 @@ def test_csv_and_shown_rows():
         (NINE, {"min_instances": 4}, "min_instances"),
         (NINE, {"contains": "Z"}, "No instance has the feature 'Z'"),
         (NINE, {"max_prevalence": 0.4}, "none is left by max_prevalence"),
-        (NINE, {"since": "2020-01-01", "significance": 3}, "No event has a date"),
+        (NINE, {"since": "2020-01-01", "significance": 3}, "No event has a time"),
     ],
 )
 def test_an_empty_answer_says_why(events, options, cause):
