@@ -168,6 +168,7 @@ def test_an_offer_in_a_corner_is_not_covered_and_dead_tiles_leave_the_background
         expect(seen.page.locator(".streets-switch")).to_be_hidden()
         expect(seen.page.locator(".legend")).to_be_hidden()
         seen.page.keyboard.press("Escape")
+        expect(seen.page.locator(".offer")).to_have_count(0)  # a closed one fades for a moment
     seen.page.get_by_role("button", name="Fit the map").click()
     seen.page.get_by_role("button", name="Street map").click()
     expect(seen.page.locator(".streets-failure")).to_be_visible()
