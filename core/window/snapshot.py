@@ -192,7 +192,7 @@ class Snapshot(ABC, Generic[S]):
         """
         if not self.select:
             return _joined(self._marked_parts(None, executor, also))
-        parts = self._selected(self._all_unit_parts(executor, also))
+        parts = self._selected(list(self._all_unit_parts(executor, also)))
         return Runs.concat(parts) if parts else None
 
     def unit_parts(self, executor: SearchExecutor) -> list[Runs]:
@@ -201,8 +201,8 @@ class Snapshot(ABC, Generic[S]):
 
     def unit_parts_in_turn(self, executor: SearchExecutor) -> Iterator[Runs]:
         """Yield those parts. One with dead stretches is a copy, whose memory the next can then take."""
-        for part in self._marked_parts(None, executor):
-            yield from self._selected([part.where(part.origins >= 0)])
+        for part in self._all_unit_parts(executor):
+            yield from self._selected([part])
 
     def table(self, table: Table, executor: SearchExecutor) -> Runs | None:
         """Like `units`, for a further table. Its origins are those of the units, and `where` is not applied."""
@@ -262,8 +262,8 @@ class Snapshot(ABC, Generic[S]):
     def _selected(self, parts: list[Runs]) -> list[Runs]:
         return list(filter(None, map(self.select, parts))) if self.select else parts
 
-    def _all_unit_parts(self, executor: SearchExecutor, also: Sequence[Table] = ()) -> list[Runs]:
-        return [part.where(part.origins >= 0) for part in self._marked_parts(None, executor, also)]
+    def _all_unit_parts(self, executor: SearchExecutor, also: Sequence[Table] = ()) -> Iterator[Runs]:
+        return (part.where(part.origins >= 0) for part in self._marked_parts(None, executor, also))
 
     @abstractmethod
     def _marked_parts(self, table: Table | None, executor: SearchExecutor, also: Sequence[Table] = ()) -> list[Runs]:

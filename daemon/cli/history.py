@@ -60,8 +60,9 @@ def _import(stream: str, files: tuple[str, ...], config: Path | None, from_strea
             take = partial(_send, url, f"/control/import/{quote(stream, safe='')}?kind={kind.name}", token)
 
         def events() -> Iterator[pa.Table]:
+            query = target.query({})
             for decoded in batches:
-                if doubt := doubt_of_zone(decoded, target.query({})):
+                if doubt := doubt_of_zone(decoded, query):
                     raise UsageError(doubt)  # since events that are stored at a wrong time cannot be moved
                 account.add(decoded)
                 yield decoded.events
