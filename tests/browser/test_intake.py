@@ -64,7 +64,8 @@ def test_a_stream_that_skips_all_shows_the_rule_the_keys_and_an_example_that_wor
     daemon.post({"_type": "waypoint", "who": "alice", MARKUP: 1}, "phones")
     seen.poll()
     expect(seen.page.locator(".card h2")).to_have_text("Input arrives, but phones has no events")
-    expect(seen.page.locator(".place .notice")).to_contain_text("_type != location', and a sample has the keys")
+    rule = "'_type is not empty and _type != location', and a sample has the keys"
+    expect(seen.page.locator(".place .notice")).to_contain_text(rule)
     expect(seen.page.locator(".card .summary p")).to_have_text("1 left out (skipped).")
     expect(seen.page.locator("nav .has-warning", has_text="phones")).to_be_visible()
     seen.page.get_by_role("button", name="See why").click()

@@ -170,7 +170,7 @@ def test_a_stream_that_skips_all_says_so_with_keys_and_no_values(daemon):
     daemon.post(point(1_715_000_000, "alice") | {"_type": "waypoint"}, "phones")
     status = daemon.status("phones")
     text = notice(status, "all_skipped")["text"]
-    assert "_type != location', and a sample has the keys " in text
+    assert "the rule is '_type is not empty and _type != location', and a sample has the keys " in text
     assert "device" in text
     assert daemon.log.count(text) == 1
     assert "alice" not in json.dumps(status) + daemon.log
